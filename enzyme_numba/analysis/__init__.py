@@ -1,0 +1,1 @@
+"""Facts about a function that passes rely on. Each answers conservatively when unsure."""

@@ -1,0 +1,280 @@
+"""Emits LLVM IR for a function that `passes.pipeline.lower` has left with buffers and loops only.
+
+Each reference that an op produces is owned by its block and released after its last use. While
+it is owned it sits in a slot, and the caller releases what an exception has left in the slots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import singledispatchmethod
+from typing import Any
+
+from llvmlite import ir as ll
+from numba import types
+from numba.core import cgutils
+
+from ..analysis.escapes import escaping_arrays
+from ..frontend.statements import NumbaCode
+from ..ir import ops
+from ..ir.core import TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
+from ..ir.types import ScalarType, Type, is_reference
+from . import blas, boundary, memory, scalars
+from .memory import INDEX, POINTER
+from .scalars import LLVM
+
+_MOST_ON_STACK = 256  # Elements in one buffer.
+
+
+def emit_call(
+    context: Any, builder: LLVM, function: Function, signature: Any, args: Sequence[LLVM]
+) -> LLVM:
+    """Define `function` in the builder's module, and call it on Numba's values."""
+    convention, result_type = context.call_conv, signature.return_type
+    arg_types = (types.voidptr, *signature.args)
+    name = builder.module.get_unique_name("enzyme_numba.body")
+    body = ll.Function(builder.module, convention.get_function_type(result_type, arg_types), name)
+    body.linkage = "internal"
+    inner = ll.IRBuilder(body.append_basic_block())
+    slots, *values = convention.decode_arguments(inner, arg_types, body)
+
+    emitter = _Emitter(context, inner, function, inner.bitcast(slots, POINTER.as_pointer()))
+    parameters = emitter.unpacked(signature.args, values)
+    parts = emitter.block(function.body, parameters, owns_args=False)
+    result = boundary.pack(context, inner, result_type, iter(parts))
+    if isinstance(result_type, types.Optional):
+        convention.return_optional_value(inner, result_type, result_type, result)
+    else:
+        convention.return_value(inner, context.get_return_value(inner, result_type, result))
+
+    table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)
+    table = builder.bitcast(table, POINTER)
+    status, result = convention.call_function(builder, body, result_type, arg_types, [table, *args])
+    with cgutils.if_unlikely(builder, status.is_error):
+        size = INDEX(8 * emitter.slot_count)
+        builder.call(memory.release_all(builder.module, 1), [table, size, POINTER(None)])
+        convention.return_status_propagate(builder, status)
+    if isinstance(result_type, types.Optional):
+        absent = context.make_optional_none(builder, result_type.type)
+        present = context.make_optional_value(builder, result_type.type, result)
+        return builder.select(status.is_none, absent, present)
+    return result
+
+
+class _Emitter:
+    def __init__(self, context: Any, builder: LLVM, function: Function, slots: LLVM) -> None:
+        self.context, self.builder, self.slots = context, builder, slots
+        self.values: dict[Value, LLVM] = {}
+        self.owned: dict[Value, list[LLVM]] = {}
+        self.slot_count = 0
+        self.escaping = escaping_arrays(function)
+
+    def get(self, value: Value, lanes: int = 1) -> LLVM:
+        if isinstance(value, Constant):
+            type_ = memory.value_type(self.context, value.type)
+            found = type_(None if is_undef(value) else value.number)
+        else:
+            found = self.values[value]
+        return scalars.spread(self.builder, found, lanes) if lanes > 1 else found
+
+    def unpacked(self, numba_types: Iterable[Any], values: Iterable[LLVM]) -> list[LLVM]:
+        pairs = zip(numba_types, values)
+        return [part for pair in pairs for part in boundary.unpack(self.context, self.builder, *pair)]
+
+    # Ownership
+
+    def retained(self, type_: Type, value: LLVM) -> LLVM:
+        for meminfo in memory.meminfos(self.context, self.builder, type_, value):
+            memory.count_reference(self.builder, "incref", meminfo)
+        return value
+
+    def handed_over(self, values: Iterable[Value], like: Iterable[Value]) -> list[LLVM]:
+        """New references to `values`, in the types of `like`."""
+        return [self.retained(v.type, self.get(v, other.lanes)) for v, other in zip(values, like)]
+
+    def own(self, value: Value) -> None:
+        self.owned[value] = []
+        for meminfo in memory.meminfos(self.context, self.builder, value.type, self.values[value]):
+            slot = self.builder.gep(self.slots, [INDEX(self.slot_count)])
+            self.slot_count += 1
+            self.builder.store(meminfo, slot)
+            self.owned[value].append(slot)
+
+    def release(self, value: Value) -> None:
+        for slot in self.owned.pop(value):
+            memory.count_reference(self.builder, "decref", self.builder.load(slot))
+            self.builder.store(POINTER(None), slot)
+
+    def block(
+        self, block: Block, args: Sequence[LLVM], like: Sequence[Value] = (), owns_args: bool = True
+    ) -> list[LLVM]:
+        """Emit a block in place. It returns new references to what the block yields."""
+        self.values.update(zip(block.args, args, strict=True))
+        held = [arg for arg in block.args if owns_args and is_reference(arg.type)]
+        for arg in held:
+            self.own(arg)
+        last_user: dict[Value, Op | None] = {}
+        for op in block.ops:
+            inside = (value for region in op.regions for value in region.uses())
+            last_user |= dict.fromkeys((*op.results, *op.operands, *inside), op)
+        last_user |= dict.fromkeys(block.yields)
+        for op in block.ops:
+            self.values.update(zip(op.results, self.emit(op) or (), strict=True))
+            if not (isinstance(op, ops.AllocBuffer) and self.fits_on_stack(op)):
+                for result in filter(lambda value: is_reference(value.type), op.results):
+                    self.own(result)
+                    held.append(result)
+            for value in [value for value in held if last_user.get(value) is op]:
+                self.release(value)
+                held.remove(value)
+        yielded = self.handed_over(block.yields, (*like, *block.yields[len(like) :]))
+        for value in held:
+            self.release(value)
+        return yielded
+
+    # Scalars
+
+    @singledispatchmethod
+    def emit(self, op: Op) -> Sequence[LLVM] | None:
+        raise NotImplementedError(f"`{op.mnemonic}` was not lowered")
+
+    @emit.register
+    def _(self, op: ops.Apply) -> Sequence[LLVM]:
+        args = [self.get(arg, op.result.lanes) for arg in op.args]
+        return [scalars.primitive(self.builder, op.name, op.args[0].scalar_type, args)]
+
+    @emit.register
+    def _(self, op: ops.Cast) -> Sequence[LLVM]:
+        value, target = self.get(op.value), op.result.scalar_type
+        if isinstance(op, ops.Bitcast):
+            return [self.builder.bitcast(value, scalars.llvm_type(target))]
+        return [scalars.convert(self.builder, value, op.value.scalar_type, target)]
+
+    @emit.register
+    def _(self, op: ops.Select) -> Sequence[LLVM]:
+        arms = [self.get(arm, op.result.lanes) for arm in (op.if_true, op.if_false)]
+        return [self.retained(op.result.type, self.builder.select(self.get(op.condition), *arms))]
+
+    @emit.register
+    def _(self, op: ops.LaneNumbers) -> Sequence[LLVM]:
+        return [ll.VectorType(INDEX, op.lanes)(list(range(op.lanes)))]
+
+    @emit.register
+    def _(self, op: ops.Extract) -> Sequence[LLVM]:
+        return [self.builder.extract_element(self.get(op.value), self.get(op.lane))]
+
+    @emit.register
+    def _(self, op: ops.Reduce) -> Sequence[LLVM]:
+        return [scalars.reduce(self.builder, op.combine, op.value.scalar_type, self.get(op.value))]
+
+    # Memory
+
+    def fits_on_stack(self, op: ops.AllocBuffer) -> bool:
+        count = number_of(op.shape[0])
+        small = count is not None and 0 <= count <= _MOST_ON_STACK
+        return small and isinstance(op.element, ScalarType) and op.result not in self.escaping
+
+    @emit.register
+    def _(self, op: ops.AllocBuffer) -> Sequence[LLVM]:
+        (count,) = op.shape
+        if self.fits_on_stack(op):
+            return [memory.allocate_on_stack(self.builder, op.element, number_of(count), op.zeroed)]
+        return [memory.allocate(self.context, self.builder, op.element, self.get(count), op.zeroed)]
+
+    @emit.register
+    def _(self, op: ops.Address) -> Sequence[LLVM]:
+        return [self.builder.ptrtoint(self.builder.extract_value(self.get(op.buffer), 1), INDEX)]
+
+    def place(self, op: ops.Access) -> memory.Place:
+        step = self.get(op.steps[0]) if op.steps else None
+        mask = None if op.mask is TRUE else self.get(op.mask)
+        buffer, index = self.get(op.array), self.get(op.indices[0])
+        return memory.Place(buffer, op.array.element_type, index, step, op.lanes, mask)
+
+    @emit.register
+    def _(self, op: ops.Load) -> Sequence[LLVM]:
+        return [self.retained(op.result.type, memory.load(self.builder, self.place(op)))]
+
+    @emit.register
+    def _(self, op: ops.Store) -> None:
+        memory.store(self.builder, self.place(op), self.get(op.value))
+
+    @emit.register
+    def _(self, op: ops.Gemm) -> None:
+        element = op.out.element_type
+        assert isinstance(element, ScalarType)
+        matrices = [
+            memory.address(self.builder, self.get(buffer), element, self.get(offset))
+            for buffer, offset in zip((op.out, op.a, op.b), op.offsets)
+        ]
+        sizes = [self.get(size) for size in op.sizes]
+        blas.add_product(self.builder, element, matrices, sizes, (op.transpose_a, op.transpose_b))
+
+    @emit.register
+    def _(self, op: ops.Opaque) -> Sequence[LLVM]:
+        code, parts = op.code, map(self.get, op.args)
+        assert isinstance(code, NumbaCode)
+        args = [boundary.pack(self.context, self.builder, t, parts) for t in code.arg_types]
+        return self.unpacked([code.result_type], [code.lower(self.context, self.builder, args)])
+
+    # Control flow
+
+    @emit.register
+    def _(self, op: ops.Raise) -> None:
+        when = self.get(op.when)
+        if op.when.lanes > 1:
+            when = scalars.reduce(self.builder, "or", op.when.scalar_type, when)
+        with cgutils.if_unlikely(self.builder, when):
+            self.context.call_conv.return_user_exc(self.builder, op.exception, op.arguments)
+
+    def merged(self, incoming: Sequence[tuple[Sequence[LLVM], LLVM]]) -> list[LLVM]:
+        """One phi for each position in the lists that arrive from some basic blocks."""
+        phis = [self.builder.phi(value.type) for value in incoming[0][0]]
+        for values, source in incoming:
+            for phi, value in zip(phis, values):
+                phi.add_incoming(value, source)
+        return phis
+
+    @emit.register
+    def _(self, op: ops.If) -> Sequence[LLVM]:
+        incoming = []
+        with self.builder.if_else(self.get(op.condition)) as arms:
+            for arm, region in zip(arms, op.regions):
+                with arm:
+                    incoming.append((self.block(region, (), op.results), self.builder.block))
+        return self.merged(incoming)
+
+    @emit.register
+    def _(self, op: ops.Loop) -> Sequence[LLVM]:
+        builder, inits = self.builder, self.handed_over(op.inits, op.carried)
+        entry = [INDEX(0), *inits], builder.block
+        body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
+        if isinstance(op, ops.For):
+            count = self.get(op.count)
+            builder.cbranch(builder.icmp_signed(">", count, INDEX(0)), body, done)
+        else:
+            builder.branch(body)
+
+        builder.position_at_end(body)
+        trips, *carried = phis = self.merged([entry])
+        more_trips = builder.add(trips, INDEX(1), flags=("nuw", "nsw"))
+        descending = isinstance(op, ops.For) and op.descending
+        index = builder.sub(count, more_trips) if descending else trips
+        updates = self.block(op.body, [index, *carried], op.carried)
+        again = builder.icmp_signed("<", more_trips, count) if isinstance(op, ops.For) else updates.pop()
+        latch = [more_trips, *updates], builder.block
+        builder.cbranch(again, body, done).set_metadata("llvm.loop", _leave_as_it_is(builder.module))
+        for phi, value in zip(phis, latch[0]):
+            phi.add_incoming(value, builder.block)
+
+        builder.position_at_end(done)
+        return self.merged([entry, latch])[1:] if isinstance(op, ops.For) else [*updates, more_trips]
+
+
+def _leave_as_it_is(module: LLVM) -> LLVM:
+    """Loop metadata that stops LLVM from copying loops which the lanes pass has already shaped."""
+    hints = [["llvm.loop.unroll.runtime.disable"], ["llvm.loop.isvectorized", scalars.LANE(1)]]
+    hints = [module.add_metadata(hint) for hint in hints]
+    node = ll.MDValue(module, hints, name=str(len(module.metadata)))
+    node.operands = (node, *hints)  # LLVM identifies a loop's node by its reference to itself.
+    return node

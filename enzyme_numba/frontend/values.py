@@ -1,0 +1,195 @@
+"""How values of Numba's types are held in our IR.
+
+| Numba type                    | Parts                                              |
+| ----------------------------- | -------------------------------------------------- |
+| real number                   | itself                                             |
+| complex number                | real and imaginary part                            |
+| array of real numbers         | itself, or its transpose if it is in Fortran order |
+| array of complex numbers      | the same, with a last axis of length 2             |
+| tuple                         | those of its items                                 |
+| optional                      | whether it is there, then those of its content     |
+| slice, range                  | start, stop and step                               |
+| bound method                  | those of its receiver                              |
+| function, module, None, dtype | none, since the type says everything               |
+| anything else                 | one object                                         |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba import types
+
+from ..ir import builder as b
+from ..ir.core import AffineMap, Value, undef
+from ..ir.types import BOOL, I64, ArrayType, ObjectType, ScalarType, Type
+
+NumbaType = Any
+_SINGLETONS = (
+    types.NoneType,
+    types.EllipsisType,
+    types.Omitted,
+    types.Module,
+    types.BaseFunction,
+    types.Dispatcher,
+    types.RecursiveCall,
+    types.DTypeSpec,
+    types.TypeRef,
+    types.ExceptionClass,
+    types.StringLiteral,
+)
+
+
+class NotModelled(Exception):
+    """A model does not cover this use, so the statement is left to Numba."""
+
+
+def is_real(type_: NumbaType) -> bool:
+    return isinstance(type_, types.Boolean | types.Integer | types.Float)
+
+
+def is_number(type_: NumbaType) -> bool:
+    return is_real(type_) or isinstance(type_, types.Complex)
+
+
+def is_array(type_: NumbaType) -> bool:
+    """Whether it is a plain array of numbers."""
+    return type(type_) is types.Array and is_number(type_.dtype)
+
+
+def is_singleton(type_: NumbaType) -> bool:
+    return isinstance(type_, _SINGLETONS) and not isinstance(type_, types.EnumClass)
+
+
+def scalar_type(type_: NumbaType) -> ScalarType:
+    """The IR type of a real number, or of each part of a complex one."""
+    if isinstance(type_, types.Boolean):
+        return BOOL
+    if isinstance(type_, types.Integer):
+        return ScalarType("i" if type_.signed else "u", type_.bitwidth)
+    real = type_.underlying_float if isinstance(type_, types.Complex) else type_
+    return ScalarType("f", real.bitwidth)
+
+
+def members(type_: NumbaType) -> Sequence[NumbaType] | None:
+    """The types whose parts, in a row, are this one's; None if it has exactly one part."""
+    if isinstance(type_, types.Complex):
+        return [type_.underlying_float] * 2
+    if isinstance(type_, types.BaseTuple):
+        return list(type_)
+    if isinstance(type_, types.Optional):
+        return [types.boolean, type_.type]
+    if isinstance(type_, types.SliceType):
+        return [types.intp] * 3
+    if isinstance(type_, types.RangeType):
+        return [type_.dtype] * 3
+    if isinstance(type_, types.BoundFunction):
+        return [type_.this]
+    return [] if is_singleton(type_) else None
+
+
+@cache
+def part_types(type_: NumbaType) -> tuple[Type, ...]:
+    if (inner := members(type_)) is not None:
+        return tuple(part for member in inner for part in part_types(member))
+    if is_real(type_):
+        return (scalar_type(type_),)
+    if is_array(type_):
+        ndim = type_.ndim + isinstance(type_.dtype, types.Complex)
+        return (ArrayType(scalar_type(type_.dtype), ndim, type_.layout != "A" or ndim == 0),)
+    return (ObjectType(type_),)
+
+
+def permuted(array: Value, axes: Sequence[int], contiguous: bool = False) -> Value:
+    """The view whose leading axes are `axes` of `array`."""
+    shape = b.shape_of(array)
+    order = [*axes, *range(len(axes), len(shape))]
+    map_ = AffineMap.picking(len(shape), map(order.index, range(len(shape))))
+    return b.view(array, [shape[axis] for axis in order], map_, contiguous)
+
+
+def _stored_order(type_: NumbaType) -> range:
+    return range(type_.ndim)[:: -1 if type_.layout == "F" else 1]
+
+
+class Items(NamedTuple):
+    """An iterator whose length is known before it starts."""
+
+    count: Value
+    item: Callable[[Value], Typed]
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A value of the user's program. An iterator that we model has `items` and no parts."""
+
+    type: NumbaType
+    parts: tuple[Value, ...] = ()
+    items: Items | None = None
+
+    @staticmethod
+    def of(type_: NumbaType, *parts: Value) -> Typed:
+        return Typed(type_, parts)
+
+    @staticmethod
+    def joining(type_: NumbaType, values: Iterable[Typed]) -> Typed:
+        """The value whose members are `values`."""
+        values = list(values)
+        if any(value.items for value in values):
+            raise NotModelled
+        return Typed(type_, tuple(part for value in values for part in value.parts))
+
+    @staticmethod
+    def tuple_of(values: Sequence[Typed]) -> Typed:
+        return Typed.joining(types.BaseTuple.from_types([v.type for v in values]), values)
+
+    @staticmethod
+    def index(value: Value) -> Typed:
+        assert value.type == I64
+        return Typed(types.intp, (value,))
+
+    @staticmethod
+    def undefined(type_: NumbaType) -> Typed:
+        return Typed(type_, tuple(map(undef, part_types(type_))))
+
+    @staticmethod
+    def of_array(type_: NumbaType, array: Value) -> Typed:
+        """The value whose `array` is this, which must really have the layout of `type_`."""
+        if type_.layout == "A":
+            return Typed(type_, (array,))
+        return Typed(type_, (permuted(array, _stored_order(type_), contiguous=True),))
+
+    @property
+    def value(self) -> Value:
+        (only,) = self.parts
+        return only
+
+    @property
+    def array(self) -> Value:
+        """An array with its axes in the user's order."""
+        if not is_array(self.type):
+            raise NotModelled
+        return permuted(self.value, _stored_order(self.type))
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return b.shape_of(self.array)[: self.type.ndim]
+
+    def members(self) -> list[Typed]:
+        found, start = [], 0
+        for member in members(self.type) or ():
+            stop = start + len(part_types(member))
+            found.append(Typed(member, self.parts[start:stop]))
+            start = stop
+        return found
+
+
+NONE = Typed(types.none)
+
+
+def split(numba_types: Iterable[NumbaType], parts: Sequence[Value]) -> list[Typed]:
+    """Values of these types, from their parts in a row."""
+    return Typed(types.Tuple(list(numba_types)), tuple(parts)).members()

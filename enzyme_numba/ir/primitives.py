@@ -1,0 +1,78 @@
+"""The table of scalar operations. Operands share one type, and none can trap."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Primitive(NamedTuple):
+    """`kinds` are the scalar kinds it takes; `cost` is in units of one addition."""
+
+    arity: int
+    kinds: str
+    cost: int = 1
+    evaluate: Callable[..., Any] | None = None
+    compares: bool = False
+
+
+LIBM_COST = 40
+_LIBM = {
+    1: "tan asin acos atan sinh cosh asinh acosh atanh exp2 expm1 log2 log10 log1p cbrt"
+    " erf erfc lgamma tgamma",
+    2: "atan2 hypot fmod nextafter",
+}
+LIBM = {
+    name: Primitive(arity, "f", LIBM_COST)
+    for arity, names in _LIBM.items()
+    for name in names.split()
+}
+
+PRIMITIVES = LIBM | {
+    "add": Primitive(2, "iuf", 1, operator.add),
+    "sub": Primitive(2, "iuf", 1, operator.sub),
+    "mul": Primitive(2, "iuf", 1, operator.mul),
+    "neg": Primitive(1, "iuf", 1, operator.neg),
+    "abs": Primitive(1, "iuf", 1, abs),
+    "div": Primitive(2, "f", 8, operator.truediv),
+    # An addition that may fuse with a product, as those of sums and of derivatives may.
+    "plus": Primitive(2, "f", 1, operator.add),
+    # A product that is zero if either factor is, even when the other is infinite or NaN.
+    "strong_mul": Primitive(2, "f", 2),
+    # `a * b + c`. The first always rounds once; the second does where the target has that for free.
+    "fma": Primitive(3, "f"),
+    "muladd": Primitive(3, "f"),
+    # The identity, with no derivative.
+    "detach": Primitive(1, "f", 0, lambda x: x),
+    # These two round down, as in Python, and give 0 for a zero divisor.
+    "floordiv": Primitive(2, "iu", 16, operator.floordiv),
+    "mod": Primitive(2, "iu", 16, operator.mod),
+    # A negative index counts from the end.
+    "wrap": Primitive(2, "i", 2, lambda index, length: index + length * (index < 0)),
+    "min": Primitive(2, "iu", 1, min),
+    "max": Primitive(2, "iu", 1, max),
+    "and": Primitive(2, "biu", 1, operator.and_),
+    "or": Primitive(2, "biu", 1, operator.or_),
+    "xor": Primitive(2, "biu", 1, operator.xor),
+    "not": Primitive(1, "biu", 1, lambda x: not x if isinstance(x, bool) else ~x),
+    "shl": Primitive(2, "iu"),
+    "shr": Primitive(2, "iu"),
+    "lt": Primitive(2, "biuf", 1, operator.lt, compares=True),
+    "le": Primitive(2, "biuf", 1, operator.le, compares=True),
+    "eq": Primitive(2, "biuf", 1, operator.eq, compares=True),
+    "ne": Primitive(2, "biuf", 1, operator.ne, compares=True),
+    "floor": Primitive(1, "f"),
+    "ceil": Primitive(1, "f"),
+    "trunc": Primitive(1, "f"),
+    "rint": Primitive(1, "f"),
+    "copysign": Primitive(2, "f", 2, math.copysign),
+    "sqrt": Primitive(1, "f", 12, math.sqrt),
+    "exp": Primitive(1, "f", 22, math.exp),
+    "log": Primitive(1, "f", 30, math.log),
+    "sin": Primitive(1, "f", 30, math.sin),
+    "cos": Primitive(1, "f", 30, math.cos),
+    "tanh": Primitive(1, "f", 34, math.tanh),
+    "pow": Primitive(2, "f", 80, math.pow),
+}

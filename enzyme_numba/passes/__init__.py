@@ -1,0 +1,1 @@
+"""Transformations from IR to IR, one to a file. `pipeline` puts them in order."""

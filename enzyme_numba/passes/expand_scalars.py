@@ -1,0 +1,43 @@
+"""Spells out the ops that no machine has, once nothing needs to recognise them any more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Function, Op, Value
+from ..ir.rewrite import Rewriter
+from ..ir.types import U64
+from ..library.vector_maths import VECTOR_MATHS
+
+
+def expand_scalars(function: Function) -> Function:
+    return _Expander().rewrite(function)
+
+
+def _strong_mul(x: Value, y: Value) -> Value:
+    return b.select(x.equals(0) | y.equals(0), 0, x * y)
+
+
+_EXPANSIONS: dict[str, Callable[..., Value]] = VECTOR_MATHS | {
+    "strong_mul": _strong_mul,
+    "detach": lambda x: x,
+    "wrap": lambda index, length: b.select(index < 0, index + length, index),
+}
+
+
+class _Expander(Rewriter):
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Apply):
+            args = self.all(op.args)
+            if op.name in _EXPANSIONS:
+                return [_EXPANSIONS[op.name](*args)]
+            if op.name == "abs" and op.result.scalar_type.kind != "f":
+                return [b.select(args[0] < 0, -args[0], args[0])]
+        if isinstance(op, ops.CheckIndex):
+            index, length = self[op.index], self[op.length]
+            outside = b.cast(index + length, U64) >= b.cast(length * 2, U64)
+            b.emit(ops.Raise(self[op.when] & outside, IndexError, ("index is out of bounds",), True))
+            return [index]
+        return super().visit(op)
