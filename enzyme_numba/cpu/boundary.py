@@ -20,6 +20,7 @@ _MISALIGNED = (
 )
 _FIELDS = {
     types.Complex: ("real", "imag"),
+    types.Pair: ("first", "second"),
     types.SliceType: ("start", "stop", "step"),
     types.RangeType: ("start", "stop", "step"),
 }

@@ -115,8 +115,7 @@ class _Emitter:
             self.own(arg)
         last_user: dict[Value, Op | None] = {}
         for op in block.ops:
-            inside = (value for region in op.regions for value in region.uses())
-            last_user |= dict.fromkeys((*op.results, *op.operands, *inside), op)
+            last_user |= dict.fromkeys((*op.results, *op.uses()), op)
         last_user |= dict.fromkeys(block.yields)
         for op in block.ops:
             self.values.update(zip(op.results, self.emit(op) or (), strict=True))

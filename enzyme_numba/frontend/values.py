@@ -6,7 +6,7 @@
 | complex number                | real and imaginary part                            |
 | array of real numbers         | itself, or its transpose if it is in Fortran order |
 | array of complex numbers      | the same, with a last axis of length 2             |
-| tuple                         | those of its items                                 |
+| tuple, pair                   | those of its items                                 |
 | optional                      | whether it is there, then those of its content     |
 | slice, range                  | start, stop and step                               |
 | bound method                  | those of its receiver                              |
@@ -80,6 +80,8 @@ def members(type_: NumbaType) -> Sequence[NumbaType] | None:
         return [type_.underlying_float] * 2
     if isinstance(type_, types.BaseTuple):
         return list(type_)
+    if isinstance(type_, types.Pair):
+        return [type_.first_type, type_.second_type]
     if isinstance(type_, types.Optional):
         return [types.boolean, type_.type]
     if isinstance(type_, types.SliceType):
@@ -124,7 +126,7 @@ class Items(NamedTuple):
 
 @dataclass(frozen=True)
 class Typed:
-    """A value of the user's program. An iterator that we model has `items` and no parts."""
+    """A value of the user's program. A fresh iterator that we model also has `items`."""
 
     type: NumbaType
     parts: tuple[Value, ...] = ()
@@ -137,9 +139,6 @@ class Typed:
     @staticmethod
     def joining(type_: NumbaType, values: Iterable[Typed]) -> Typed:
         """The value whose members are `values`."""
-        values = list(values)
-        if any(value.items for value in values):
-            raise NotModelled
         return Typed(type_, tuple(part for value in values for part in value.parts))
 
     @staticmethod

@@ -280,6 +280,25 @@ class Op:
             found[name] = held
         return found
 
+    def replace_with(self, other: Op) -> None:
+        """Put `other` in this op's place. It takes over the results."""
+        other.parent, other.location, other.results = self.parent, self.location, self.results
+        self.parent.ops[self.parent.ops.index(self)] = other
+        for result in other.results:
+            result.owner = other
+        for region in other.regions:
+            region.owner = other
+
+    def add_result(self, type_: Type) -> Value:
+        self.results += (Value(type_, self),)
+        return self.results[-1]
+
+    def uses(self) -> Iterator[Value]:
+        """The operands of this op and of those inside it."""
+        yield from self.operands
+        for region in self.regions:
+            yield from region.uses()
+
     def walk(self) -> Iterator[Op]:
         """This op and those inside it, in program order."""
         yield self

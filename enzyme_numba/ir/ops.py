@@ -591,7 +591,8 @@ class Foreign:
     writes: bool = True  # It may change what its operands refer to.
     aliases: bool = True  # Its results and operands may come to refer to each other.
     external: bool = True
-    discrete: bool = False  # It is known to be piecewise constant in its operands.
+    raises: bool = True
+    reinterprets: bool = False  # It may pass the bits of floats off as integers.
     way_out: str = ""  # What to tell a user who needs its derivative.
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:
@@ -611,7 +612,7 @@ class Opaque(Op):
     def effects(self) -> Effects:
         references = tuple(arg for arg in self.args if is_reference(arg.type))
         writes = references if self.code.writes else ()
-        return Effects(references, writes, raises=True, external=self.code.external)
+        return Effects(references, writes, self.code.raises, self.code.external)
 
 
 @dataclass(eq=False)

@@ -20,8 +20,7 @@ class Primitive(NamedTuple):
 
 LIBM_COST = 40
 _LIBM = {
-    1: "tan asin acos atan sinh cosh asinh acosh atanh exp2 expm1 log2 log10 log1p cbrt"
-    " erf erfc lgamma tgamma",
+    1: "tan asin acos atan sinh cosh asinh acosh atanh cbrt erf erfc lgamma tgamma",
     2: "atan2 hypot fmod nextafter",
 }
 LIBM = {
@@ -70,6 +69,11 @@ PRIMITIVES = LIBM | {
     "copysign": Primitive(2, "f", 2, math.copysign),
     "sqrt": Primitive(1, "f", 12, math.sqrt),
     "exp": Primitive(1, "f", 22, math.exp),
+    "exp2": Primitive(1, "f", 22, math.exp2),
+    "expm1": Primitive(1, "f", 24, math.expm1),
+    "log2": Primitive(1, "f", 30, math.log2),
+    "log10": Primitive(1, "f", 32, math.log10),
+    "log1p": Primitive(1, "f", 42, math.log1p),
     "log": Primitive(1, "f", 30, math.log),
     "sin": Primitive(1, "f", 30, math.sin),
     "cos": Primitive(1, "f", 30, math.cos),

@@ -1,0 +1,86 @@
+"""Which memory a reference may point into.
+
+Memory is named by its root: the parameter, allocation or opaque result that first refers to it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ..ir import ops
+from ..ir.core import Function, Op, Value
+from ..ir.types import ObjectType, is_reference
+from .flows import flows, reachable
+
+
+def _references(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if is_reference(value.type)]
+
+
+class Aliases:
+    def __init__(self, function: Function) -> None:
+        self.roots: dict[Value, set[Value]] = defaultdict(set)
+        self.contents: dict[Value, set[Value]] = defaultdict(set)  # Roots that a root refers to.
+        self._touched: dict[tuple[Op, bool], set[Value]] = {}
+        for parameter in _references(function.body.args):
+            self.roots[parameter].add(parameter)
+        relevant = [op for op in function.body.walk() if self._moves_references(op)]
+        size = -1
+        while size < (size := sum(map(len, (*self.roots.values(), *self.contents.values())))):
+            for op in relevant:
+                self._propagate(op)
+
+    @staticmethod
+    def _moves_references(op: Op) -> bool:
+        if isinstance(op, ops.Write):
+            return is_reference(op.value.type)
+        return isinstance(op, ops.Opaque) or bool(_references(op.results))
+
+    def _propagate(self, op: Op) -> None:
+        for source, target in flows(op):
+            if is_reference(target.type):
+                self.roots[target] |= self.roots[source]
+        match op:
+            case ops.Alloc():
+                self.roots[op.result].add(op.result)
+            case ops.Alias() | ops.CacheGrow():
+                self.roots[op.result] |= self.roots[op.operands[0]]
+            case ops.Load():
+                self.roots[op.result].update(*(self.contents[r] for r in self.roots[op.array]))
+            case ops.Write():
+                for root in self.roots[op.array]:
+                    self.contents[root] |= self.roots[op.value]
+            case ops.Opaque():
+                shared = self.reach(op.args) if op.code.aliases else set()
+                for result in _references(op.results):
+                    self.roots[result] |= shared | {result}
+                for root in shared if op.code.writes else ():
+                    if isinstance(root.type, ObjectType):
+                        self.contents[root] |= shared
+
+    def reach(self, values: Iterable[Value]) -> set[Value]:
+        """The roots of some values, and all that those refer to."""
+        return reachable((r for v in _references(values) for r in self.roots[v]), self.contents)
+
+    def may_alias(self, first: Value, second: Value) -> bool:
+        return not self.roots[first].isdisjoint(self.roots[second])
+
+    def read_by(self, op: Op) -> set[Value]:
+        """The roots that `op`, or an op inside it, may read."""
+        return self._touched_by(op, writing=False)
+
+    def written_by(self, op: Op) -> set[Value]:
+        return self._touched_by(op, writing=True)
+
+    def _touched_by(self, op: Op, writing: bool) -> set[Value]:
+        if (op, writing) not in self._touched:
+            arrays = op.effects().writes if writing else op.effects().reads
+            found = self.reach(arrays) if isinstance(op, ops.Opaque) else set()
+            found.update(*(self.roots[array] for array in arrays))
+            found.update(*(self._touched_by(inner, writing) for r in op.regions for inner in r.ops))
+            self._touched[op, writing] = found
+        return self._touched[op, writing]
+
+    def writes_to(self, op: Op, array: Value) -> bool:
+        return not self.written_by(op).isdisjoint(self.roots[array])

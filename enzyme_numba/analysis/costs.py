@@ -1,0 +1,28 @@
+"""Rough running times, in units of one addition."""
+
+from __future__ import annotations
+
+from ..ir import ops
+from ..ir.core import Block, Op, Value, number_of
+from ..ir.primitives import PRIMITIVES
+
+USUAL_COUNT = 32  # For a loop whose length is not known.
+
+
+def expected_count(count: Value | None) -> int:
+    known = None if count is None else number_of(count)
+    return USUAL_COUNT if known is None else max(known, 0)
+
+
+def own_cost(op: Op) -> int:
+    """That of an op without the ops inside it."""
+    if isinstance(op, ops.Apply):
+        return PRIMITIVES[op.name].cost
+    if isinstance(op, ops.Alias | ops.Dim | ops.Global):
+        return 0
+    return 3 if isinstance(op, ops.ADDS) else 1
+
+
+def size(block: Block) -> int:
+    """The cost of running each op in a block once, which also measures its code."""
+    return sum(map(own_cost, block.walk()))

@@ -1,0 +1,241 @@
+"""Reverse mode: the function runs forwards, and then the adjoints of its ops run backwards.
+
+Adjoints name the forward values that they need as if all were still in scope. `caching` then
+makes that true, by storing or recomputing them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import singledispatch
+
+from ..analysis.activity import Activity
+from ..analysis.escapes import escaping_arrays
+from ..analysis.overwrites import Overwrites
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Block, Function, Op, Value, constant, is_zero, zero
+from ..ir.types import I64, Type, is_float
+from .caching import Mirror, plan_caches
+from .contractions import contraction_products
+from .duals import WithShadows, zeros_like
+from .partials import partial
+from .sweep_fusion import postponed
+
+
+def with_gradient(function: Function, inputs: Sequence[int]) -> Function:
+    """Also returns the gradient of the first result with respect to the parameters at `inputs`."""
+    function, shadows = _add_shadows(function, inputs)
+    body = function.body
+    sweep = ReverseSweep(function, _activity(function, inputs), shadows)
+    with b.appending(body, nested=False):
+        sweep.add_adjoint(body.yields[0], constant(1, body.yields[0].type))
+        sweep.reverse(body, fused=True)
+    wanted = (body.args[k] for k in inputs)
+    body.yields += tuple(sweep.adjoint(x) if is_float(x.type) else shadows[x] for x in wanted)
+    plan_caches(sweep.mirrors, sweep.overwrites, sweep.escaping, set(shadows.values()))
+    return function
+
+
+def _activity(function: Function, inputs: Sequence[int]) -> Activity:
+    return Activity(function, [function.body.args[k] for k in inputs], function.body.yields[:1])
+
+
+def _add_shadows(function: Function, inputs: Sequence[int]) -> tuple[Function, dict[Value, Value]]:
+    copier = WithShadows(_activity(function, inputs))
+
+    def body(*args: Value) -> Sequence[Value]:
+        for k, (old, new) in enumerate(zip(function.body.args, args)):
+            if copier.has_dual(old) or (k in inputs and not is_float(old.type)):
+                copier.duals[old] = zeros_like(new)
+        return copier.inline(function.body, args)
+
+    copy = b.function(function.name, [arg.type for arg in function.body.args], body)
+    return copy, {copier[old]: shadow for old, shadow in reversed(copier.duals.items())}
+
+
+class ReverseSweep:
+    def __init__(self, function: Function, activity: Activity, shadows: dict[Value, Value]) -> None:
+        self.activity, self.shadows = activity, shadows
+        self.overwrites = Overwrites(function, activity.aliases)
+        self.escaping = escaping_arrays(function)
+        self.exempt = contraction_products(function)
+        self.adjoints: dict[Value, Value] = {}
+        self.mirrors: list[Mirror] = []
+
+    def adjoint(self, value: Value) -> Value:
+        return self.adjoints.get(value, zero(value.type))
+
+    def add_adjoint(self, value: Value, amount: Value) -> None:
+        if self.activity.is_active(value):
+            self.adjoints[value] = b.apply("plus", self.adjoint(value), amount)
+
+    def active_floats(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if is_float(value.type) and self.activity.is_active(value)]
+
+    def reverse(self, block: Block, fused: bool) -> None:
+        """Emit the adjoints of a block's ops. If `fused`, they are going into that very block."""
+        for op in reversed(list(block.ops)):
+            seeded = any(not is_zero(self.adjoint(x)) for x in self.active_floats(op.results))
+            if seeded or not self.activity.active.isdisjoint(self.activity.aliases.written_by(op)):
+                with b.located(op.location):
+                    if not (fused and seeded and op.regions and self.fuse(op)):
+                        adjoint_of(op, self)
+
+    def reverse_region(self, block: Block, seeds: Iterable[Value], wanted: Sequence[Value]) -> list[Value]:
+        """The adjoints of `wanted`, given those of what the block yields."""
+        outer, self.adjoints = self.adjoints, {}
+        for value, seed in zip(block.yields, seeds):
+            if is_float(value.type):
+                self.add_adjoint(value, seed)
+        self.reverse(block, fused=b.open_blocks()[-1] is block)
+        found = [self.adjoint(value) for value in wanted]
+        self.adjoints = outer
+        return found
+
+    def mirror(self, block: Block, arg_types: Iterable[Type], body: Callable[..., list[Value]]) -> Block:
+        """The region that reverses `block`."""
+        region = b.region(arg_types, body)
+        self.mirrors.append(Mirror(block, region))
+        return region
+
+    def seeds(self, op: Op) -> list[Value]:
+        return [self.adjoint(result) if is_float(result.type) else result for result in op.results]
+
+    def add_adjoints(self, values: Iterable[Value], amounts: Iterable[Value]) -> None:
+        for value, amount in zip(values, amounts, strict=True):
+            self.add_adjoint(value, amount)
+
+    def fuse(self, op: Op) -> bool:
+        """Reverse each pass through a region straight after it, so that nothing goes on the tape."""
+        if isinstance(op, ops.While) or (isinstance(op, ops.For) and self.active_floats(op.carried)):
+            return False
+        seeds, captured = self.seeds(op), self.active_floats(op.captures())
+        with postponed(op, [self.adjoint(x) for x in self.active_floats(op.results)], self.overwrites) as moved:
+            if not moved:
+                return False
+            for region in op.regions:
+                with b.appending(region):
+                    amounts = self.reverse_region(region, seeds, captured)
+                region.yields += tuple(amounts)
+        self.add_adjoints(captured, [op.add_result(value.type) for value in captured])
+        if isinstance(op, ops.Generic):
+            op.replace_with(ops.GenericAdjoint(op.extents, op.iterators, op.body))
+        return True
+
+    def is_first_use(self, op: ops.Assign) -> bool:
+        """Whether `op` fills a new array, so that nobody will look at its shadow again."""
+        allocation, nest = op.array.owner, op.nest
+        if not isinstance(allocation, ops.Alloc) or allocation.parent is not nest.parent:
+            return False
+        block = nest.parent.ops
+        between = block[block.index(allocation) : block.index(nest)]
+        aliases = self.activity.aliases
+        touched = aliases.read_by(nest).union(*map(aliases.written_by, between))
+        return op.array not in touched and "sequential" not in nest.iterators and op.array.array_type.ndim == len(nest.extents)
+
+
+@singledispatch
+def adjoint_of(op: Op, sweep: ReverseSweep) -> None:
+    raise NotImplementedError(f"`{op.mnemonic}` has no adjoint")
+
+
+@adjoint_of.register
+def _apply(op: ops.Apply, sweep: ReverseSweep) -> None:
+    product = "mul" if op in sweep.exempt else "strong_mul"
+    for k, arg in enumerate(op.args):
+        slope = partial(op.name, k, *op.args, op.result) if sweep.activity.is_active(arg) else None
+        if slope is not None:
+            sweep.add_adjoint(arg, b.apply(product, sweep.adjoint(op.result), slope))
+
+
+@adjoint_of.register
+def _cast(op: ops.Cast, sweep: ReverseSweep) -> None:
+    sweep.add_adjoint(op.value, b.cast(sweep.adjoint(op.result), op.value.type))
+
+
+@adjoint_of.register
+def _select(op: ops.Select, sweep: ReverseSweep) -> None:
+    amount, nothing = sweep.adjoint(op.result), zero(op.result.type)
+    sweep.add_adjoint(op.if_true, b.select(op.condition, amount, nothing))
+    sweep.add_adjoint(op.if_false, b.select(op.condition, nothing, amount))
+
+
+@adjoint_of.register
+def _load(op: ops.Load, sweep: ReverseSweep) -> None:
+    shadow = sweep.shadows[op.array]
+    b.emit(ops.Accumulate(shadow, op.indices, sweep.adjoint(op.result), mask=op.mask))
+
+
+@adjoint_of.register
+def _write(op: ops.Write, sweep: ReverseSweep) -> None:
+    """An overwritten element no longer affects the result, so its adjoint restarts at zero."""
+    shadow = sweep.shadows[op.array]
+    sweep.add_adjoint(op.value, b.one(ops.Load(shadow, op.indices, mask=op.mask)))
+    if isinstance(op, ops.Store):
+        b.emit(ops.Store(shadow, op.indices, zero(op.value.type), mask=op.mask))
+
+
+@adjoint_of.register
+def _element(op: ops.Element, sweep: ReverseSweep) -> None:
+    b.emit(ops.AddTo(sweep.shadows[op.array], op.map, sweep.adjoint(op.result)))
+
+
+@adjoint_of.register
+def _mapped_write(op: ops.MappedWrite, sweep: ReverseSweep) -> None:
+    shadow = sweep.shadows[op.array]
+    sweep.add_adjoint(op.value, b.element(shadow, op.map))
+    if isinstance(op, ops.Assign) and not sweep.is_first_use(op):
+        b.assign(shadow, zero(op.value.type), op.map)
+
+
+@adjoint_of.register
+def _matmul(op: ops.MatMul, sweep: ReverseSweep) -> None:
+    def as_it_was(matrix: Value) -> Value:
+        if not sweep.overwrites.after(op, matrix):
+            return matrix
+        with b.inserting(op.parent, op.parent.ops.index(op)):
+            return b.copy_of(matrix)
+
+    amount, flip_a, flip_b = sweep.shadows[op.out], op.transpose_a, op.transpose_b
+    if sweep.activity.is_active(op.a):
+        other = as_it_was(op.b)
+        factors = (other, amount, flip_b, True) if flip_a else (amount, other, False, not flip_b)
+        b.emit(ops.MatMul(sweep.shadows[op.a], *factors))
+    if sweep.activity.is_active(op.b):
+        other = as_it_was(op.a)
+        factors = (amount, other, True, flip_a) if flip_b else (other, amount, not flip_a, False)
+        b.emit(ops.MatMul(sweep.shadows[op.b], *factors))
+
+
+@adjoint_of.register
+def _if(op: ops.If, sweep: ReverseSweep) -> None:
+    seeds, captured = sweep.seeds(op), sweep.active_floats(op.captures())
+    arms = [sweep.mirror(arm, (), lambda: sweep.reverse_region(arm, seeds, captured)) for arm in op.regions]
+    sweep.add_adjoints(captured, b.emit(ops.If(op.condition, *arms)))
+
+
+@adjoint_of.register
+def _generic(op: ops.Generic, sweep: ReverseSweep) -> None:
+    seeds, captured = sweep.seeds(op), sweep.active_floats(op.captures())
+    types = [I64] * len(op.extents)
+    body = sweep.mirror(op.body, types, lambda *_: sweep.reverse_region(op.body, seeds, captured))
+    kind = ops.Generic if isinstance(op, ops.GenericAdjoint) else ops.GenericAdjoint
+    sweep.add_adjoints(captured, b.emit(kind(op.extents, op.iterators, body)))
+
+
+@adjoint_of.register
+def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
+    """The adjoints of carried values are carried backwards; those of captured values are sums."""
+    seeds, captured = sweep.seeds(op), sweep.active_floats(op.captures())
+    carried = sweep.active_floats(op.carried)
+    places = [op.carried.index(value) for value in carried]
+
+    def body(_: Value, *amounts: Value) -> list[Value]:
+        now = dict(enumerate(seeds)) | dict(zip(places, amounts))
+        return sweep.reverse_region(op.body, now.values(), carried + captured)
+
+    region = sweep.mirror(op.body, [I64, *(value.type for value in carried)], body)
+    count, descending = (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)
+    loop = ops.For(tuple(seeds[k] for k in places), region, count=count, descending=descending)
+    sweep.add_adjoints([*(op.inits[k] for k in places), *captured], b.emit(loop))

@@ -1,0 +1,55 @@
+"""When an op can wait for the reverse sweep, so that both of its sweeps can run together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ..analysis.overwrites import Overwrites
+from ..ir import ops
+from ..ir.core import Op, Value
+from ..ir.types import is_reference
+
+
+@contextmanager
+def postponed(op: Op, seeds: Sequence[Value], overwrites: Overwrites) -> Iterator[bool]:
+    """Move `op` to the end of its block if that is safe, and say whether it was.
+
+    The arithmetic on its results moves too, and is put back after it when the context ends.
+    """
+    block = op.parent
+    later = block.ops[block.ops.index(op) + 1 :]
+    waiting, dependents = set(op.results), []
+    for other in later:
+        if not waiting.isdisjoint(other.uses()):
+            waiting.update(other.results)
+            dependents.append(other)
+    movable = all(other.pure or (isinstance(other, ops.Raise) and other.implicit) for other in dependents)
+    if not (movable and waiting.isdisjoint(seeds) and _is_self_contained(op, later, overwrites)):
+        yield False
+        return
+    moving = {op, *dependents}
+    block.ops = [*(other for other in block.ops if other not in moving), op]
+    yield True
+    block.ops += dependents
+
+
+def _is_self_contained(op: Op, later: Sequence[Op], overwrites: Overwrites) -> bool:
+    """Whether only its numbers leave it, and it would compute the same ones after `later`."""
+    aliases, effects = overwrites.aliases, [(inner, inner.effects()) for inner in op.walk()]
+    if any(is_reference(result.type) for result in op.results):
+        return False
+    if any(e.external for _, e in effects) or not all(map(op.encloses, aliases.written_by(op))):
+        return False
+    for inner, effect in effects:
+        outside = [array for array in effect.reads if not all(map(op.encloses, aliases.roots[array]))]
+        if any(overwrites.after(inner, array) for array in outside):
+            return False
+    forward = [inner for other in later for inner in other.walk() if inner in overwrites.position]
+    visible = any(
+        inner.effects().external
+        or (isinstance(inner, ops.Raise) and not inner.implicit)
+        or any(not isinstance(root.owner, ops.Alloc) for root in aliases.written_by(inner))
+        for inner in forward
+    )
+    return not (visible and any(effect.raises for _, effect in effects))

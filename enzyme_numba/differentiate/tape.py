@@ -1,0 +1,109 @@
+"""Gives values a place on the tape, addressed by the iteration that computed them.
+
+A cache has an axis for each loop around the value, out to the first whose iterations need
+different amounts of room. There the cache is itself a value, and goes into a cache of arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..analysis.polynomials import Polynomial, literal
+from ..analysis.ranges import Ranges, axes_of
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value
+from ..ir.folding import arguments_of
+from ..ir.types import Type
+
+
+class _Site(NamedTuple):
+    """The op before which a cache is allocated, its indices, and the lengths of all its axes."""
+
+    op: Op
+    indices: tuple[Value, ...]
+    lengths: list[Polynomial]
+
+
+class Tape:
+    """Its methods add the stores to the forward sweep, and emit the loads into the current block."""
+
+    def __init__(self, taped: set[Block], ranges: Ranges) -> None:
+        self.taped, self.ranges = taped, ranges
+
+    def keep(self, value: Value) -> Value:
+        block = value.block
+        assert block
+        site = self._site(block, [])
+        assert site
+        to_fill, filled = self._allocate(site, value.type)
+        with b.appending(block, nested=False):
+            b.place(ops.CacheStore(to_fill, site.indices, value))
+        return b.place(ops.CacheLoad(filled, site.indices))[0]
+
+    def keep_array(self, array: Value) -> Value | None:
+        """Allocate a temporary as a part of one cache, if its shape allows that."""
+        allocation, block = array.owner, array.block
+        assert isinstance(allocation, ops.Alloc) and block
+        rows_inner = [self.ranges.polynomials[length] for length in allocation.shape]
+        site = self._site(block, rows_inner, exact=len(rows_inner[1:]), growing=False)
+        if site is None:
+            return None
+        cache, _ = self._allocate(site, allocation.element, allocation.zeroed)
+        rank = len(allocation.shape)
+        fixed = tuple((index, *[ZERO] * rank) for index in site.indices)
+        map_ = AffineMap(rank, fixed + AffineMap.identity(rank).rows)
+        part = ops.View(cache, allocation.shape, map_, contiguous=True)
+        allocation.replace_with(part)
+        return b.place(part.but(shape=b.shape_of(cache)[len(fixed) :]))[0]
+
+    def _site(
+        self, block: Block, lengths: list[Polynomial], exact: int = 0, growing: bool = True
+    ) -> _Site | None:
+        """Leave as many ops as possible. The last `exact` lengths may not be rounded up."""
+        site, indices = None, tuple[Value, ...]()
+        while block in self.taped and (op := block.owner):
+            # A branch that is seldom taken should not cost room for the loops inside it.
+            if (isinstance(op, ops.If) and lengths) or (isinstance(op, ops.While) and not growing):
+                break
+            bounds = [self.ranges.bound_outside(op, length, upper=True) for length in lengths]
+            if None in bounds or bounds[len(bounds) - exact :] != lengths[len(lengths) - exact :]:
+                break
+            axes = axes_of(op)
+            indices = (*(index for index, _ in axes), *indices)
+            lengths = [*(self._length(count) for _, count in axes), *filter(None, bounds)]
+            site, block = _Site(op, indices, lengths), op.parent
+            if isinstance(op, ops.While):
+                break
+        return site
+
+    def _length(self, count: Value | None) -> Polynomial:
+        if count is None:
+            return literal(0)
+        clamped = arguments_of(count, "max")
+        return self.ranges.polynomials[clamped[0] if clamped and clamped[1] is ZERO else count]
+
+    def _allocate(self, site: _Site, element: Type, zeroed: bool = False) -> tuple[Value, Value]:
+        """The cache as the forward sweep sees it, and as the reverse one does."""
+        op = site.op
+        with b.inserting(op.parent, op.parent.ops.index(op)):
+            shape = tuple(b.apply("max", length.emit(), 0) for length in site.lengths)
+            cache = b.one(ops.CacheAlloc(element, shape, zeroed))
+        return _growing(op, cache) if isinstance(op, ops.While) else (cache, cache)
+
+
+def _growing(loop: ops.While, empty: Value) -> tuple[Value, Value]:
+    """Carry a cache through a loop of unknown length, with room for each iteration."""
+    carried, final = Value(empty.type, loop.body), Value(empty.type, loop)
+    with b.inserting(loop.body, 0):
+        grown = b.one(ops.CacheGrow(carried, loop.index + ONE))
+    loop.inits += (empty,)
+    loop.body.args += (carried,)
+    loop.body.yields = _before_last(loop.body.yields, grown)
+    loop.results = _before_last(loop.results, final)
+    return grown, final
+
+
+def _before_last(values: Sequence[Value], extra: Value) -> tuple[Value, ...]:
+    return (*values[:-1], extra, values[-1])

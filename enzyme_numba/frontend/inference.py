@@ -1,0 +1,156 @@
+"""Runs Numba as far as its typed IR, and no further."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from numba import types
+from numba.core import compiler, ir, ir_utils, sigutils, typed_passes, typing
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.registry import CPUDispatcher, cpu_target
+
+from .values import NumbaType
+
+typing_context = cpu_target.typing_context
+
+
+@dataclass
+class TypedBody:
+    """A function's typed IR. Variables are mutable again: there are no phi nodes."""
+
+    blocks: dict[int, Any]
+    types: dict[str, NumbaType]
+    signatures: dict[Any, Any]
+    return_type: NumbaType
+
+    def statements(self) -> Iterator[Any]:
+        for block in self.blocks.values():
+            yield from block.body
+
+
+class Typer(CPUDispatcher):
+    """Stands in for a dispatcher, and types calls without compiling them.
+
+    Helpers are nearly always inlined, so their machine code is made only if someone asks for it.
+    """
+
+    def __init__(self, original: Any) -> None:
+        options = {k: v for k, v in original.targetoptions.items() if k != "parallel"}
+        super().__init__(original.py_func, original.locals, options, pipeline_class=_TypeOnly)
+        self.original = original
+        self.bodies: dict[Any, TypedBody] = {}
+
+    @global_compiler_lock
+    def body(self, args: tuple[NumbaType, ...], return_type: NumbaType = None) -> TypedBody:
+        if (args, return_type) not in self.bodies:
+            with self._compiling_counter:
+                body = self._compiler.compile(args, return_type).body
+            self.bodies[args, return_type] = self.bodies[args, body.return_type] = body
+        return self.bodies[args, return_type]
+
+    def compile(self, signature: Any) -> None:
+        args, return_type = sigutils.normalize_signature(signature)
+        found = typing.signature(self.body(tuple(args), return_type).return_type, *args)
+        name = SimpleNamespace(modname=self.__module__, qualname=self.__qualname__, uid=0)
+        self.overloads[found.args] = SimpleNamespace(
+            signature=found, fndesc=name, objectmode=False, entry_point=None
+        )
+
+    def get_overload(self, args: tuple[NumbaType, ...]) -> Any:
+        return self.original.compile(tuple(args))
+
+
+def typer_for(dispatcher: Any) -> Typer:
+    if isinstance(dispatcher, Typer):
+        return dispatcher
+    if "_typer" not in vars(dispatcher):
+        dispatcher._typer = Typer(dispatcher)
+    return dispatcher._typer
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UseTypers(FunctionPass):
+    """Swaps the helpers that are only ever called, and can still take new types, for typers."""
+
+    _name = "enzyme_numba_use_typers"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        statements = [s for block in state.func_ir.blocks.values() for s in block.body]
+        passed_around = {var.name for s in statements for var in _uses_besides_callee(s)}
+        for statement in statements:
+            source = getattr(statement, "value", None)
+            if isinstance(source, ir.Global | ir.FreeVar) and is_plain_dispatcher(source.value):
+                if source.value._can_compile and statement.target.name not in passed_around:
+                    source.value = typer_for(source.value)
+        return True
+
+
+def is_plain_dispatcher(candidate: Any) -> bool:
+    """Whether it is a jitted function whose Python body says what it computes."""
+    return isinstance(candidate, CPUDispatcher) and not hasattr(candidate, "stage")
+
+
+def _uses_besides_callee(statement: Any) -> list[Any]:
+    value = statement.value if isinstance(statement, ir.Assign) else None
+    if isinstance(value, ir.Expr) and value.op == "call":
+        return [var for var in value.list_vars() if var is not value.func]
+    return used_variables(statement)
+
+
+def used_variables(statement: Any) -> list[Any]:
+    if not isinstance(statement, ir.Assign):
+        return statement.list_vars()
+    value = statement.value
+    return [value] if isinstance(value, ir.Var) else getattr(value, "list_vars", list)()
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _KeepBody(FunctionPass):
+    _name = "enzyme_numba_keep_body"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        # Without this, the headers of some `for` loops look like those of `while` loops.
+        blocks = state.func_ir.blocks = ir_utils.simplify_CFG(state.func_ir.blocks)
+        body = TypedBody(blocks, state.typemap, state.calltypes, state.return_type)
+        state.cr = SimpleNamespace(body=body, typing_error=None)
+        return True
+
+
+class _TypeOnly(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
+        passes.add_pass(_UseTypers)
+        passes.add_pass(typed_passes.NopythonTypeInference)
+        passes.add_pass(typed_passes.PreLowerStripPhis)
+        passes.add_pass(typed_passes.InlineOverloads)
+        passes.add_pass(typed_passes.NopythonRewrites)
+        passes.add_pass(_KeepBody)
+        passes.finalize()
+        return [passes]
+
+
+def overload_body(function_type: NumbaType, signature: Any) -> tuple[Any, Any] | None:
+    """The dispatcher and the signature behind a call that an `@overload` resolved."""
+    chosen = function_type.get_impl_key(signature)
+    for template in function_type.templates:
+        for dispatcher, _ in getattr(template, "_impl_cache", {}).values():
+            for compiled in dispatcher.overloads.values() if dispatcher else ():
+                if compiled.entry_point is chosen:
+                    return dispatcher, compiled.signature
+    return None
+
+
+def attribute_overloads(owner: NumbaType, name: str) -> list[Callable[..., Any]]:
+    """The functions that `@overload_method` or `@overload_attribute` registered for `owner.name`."""
+    templates = typing_context._get_attribute_templates(types.unliteral(owner))
+    return [type(t)._overload_func for t in templates if getattr(t, "_attr", None) == name]

@@ -1,0 +1,101 @@
+"""New arrays: empty, filled or copied. The type of the result already says its dtype and layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba import types
+
+from ..frontend.casts import convert
+from ..frontend.models import Call, model
+from ..frontend.values import NONE, NotModelled, Typed, is_array, is_number
+from ..ir import builder as b
+from ..ir.core import Value, constant
+from ..ir.types import F64
+from .arrays import Shape, allocate, as_indices, copy, fill_by, put, require_arrays
+
+_MOST_ELEMENTS = 2.0**60
+
+
+def _checked(shape: Typed) -> list[Value]:
+    lengths, size = as_indices(shape), constant(1, F64)
+    for length in lengths:
+        b.require(length >= 0, ValueError, "negative dimensions not allowed")
+        size = size * b.cast(length, F64)
+    if len(lengths) > 1:
+        b.require(size < _MOST_ELEMENTS, ValueError, "array is too big")
+    return lengths
+
+
+def _new(call: Call, shape: Shape, value: Typed | None = None) -> Typed:
+    kind = call.callee.__name__.removesuffix("_like")
+    array = allocate(call.result, shape, zeroed=kind == "zeros")
+    value = call.frame.constant(1) if kind == "ones" else value
+    if value and not is_number(value.type):
+        raise NotModelled
+    return fill_by(array, lambda *_: value) if value else array
+
+
+@model(np.empty, np.zeros, np.ones)
+def with_shape(call: Call, shape: Typed, dtype: Typed = NONE) -> Typed:
+    return _new(call, _checked(shape))
+
+
+@model(np.empty_like, np.zeros_like, np.ones_like)
+def like(call: Call, a: Typed, dtype: Typed = NONE) -> Typed:
+    return _new(call, a.shape)
+
+
+@model(np.full)
+def full(call: Call, shape: Typed, fill_value: Typed, dtype: Typed = NONE) -> Typed:
+    return _new(call, _checked(shape), fill_value)
+
+
+@model(np.full_like)
+def full_like(call: Call, a: Typed, fill_value: Typed, dtype: Typed = NONE) -> Typed:
+    return _new(call, a.shape, fill_value)
+
+
+@model(".fill")
+def fill(call: Call, array: Typed, value: Typed) -> Typed:
+    require_arrays(array)
+    fill_by(array, lambda *_: value)
+    return NONE
+
+
+@model(np.copy, ".copy", ".astype", np.array)
+def copied(call: Call, a: Typed, dtype: Typed = NONE) -> Typed:
+    require_arrays(a)
+    return copy(a, call.result)
+
+
+@model(np.asarray, np.ascontiguousarray, np.asfortranarray)
+def as_array(call: Call, a: Typed, dtype: Typed = NONE) -> Typed:
+    require_arrays(a)
+    source, target = a.type, call.result
+    if source.ndim != target.ndim or source.layout == "A" != target.layout:
+        raise NotModelled  # Whether Numba copies is then decided at run time.
+    same = source.dtype == target.dtype and (source.layout == target.layout or source.ndim < 2)
+    return convert(a, target) if same else copy(a, target)
+
+
+def _leaves(value: Typed, point: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Typed]]:
+    if is_number(value.type):
+        yield point, value
+    elif isinstance(value.type, types.BaseTuple) and len(value.type):
+        for k, member in enumerate(value.members()):
+            yield from _leaves(member, (*point, k))
+    else:
+        raise NotModelled
+
+
+@model(np.array, np.asarray)
+def from_tuples(call: Call, object: Typed, dtype: Typed = NONE) -> Typed:
+    leaves = list(_leaves(object))
+    if not is_array(call.result):
+        raise NotModelled
+    array = allocate(call.result, [constant(last + 1) for last in leaves[-1][0]])
+    for point, number in leaves:
+        put(array, [constant(k) for k in point], number)
+    return array

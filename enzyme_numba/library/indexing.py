@@ -1,0 +1,180 @@
+"""Subscripts of arrays: elements, slices, index arrays and masks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from ..frontend.casts import LARGEST
+from ..frontend.models import Call, attribute, model
+from ..frontend.values import NONE, NotModelled, Typed, is_array, is_number
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import ONE, ZERO, AffineMap, Value, constant, number_of
+from . import arrays
+from .arrays import Shape, as_index, broadcast, element, fill_by, require_arrays
+
+
+def position(index: Value, length: Value) -> Value:
+    """An index as the user wrote it, checked and counted from the start."""
+    return b.apply("wrap", b.one(ops.CheckIndex(index, length)), length)
+
+
+def steps_between(start: Value, stop: Value, step: Value) -> Value:
+    """`len(range(start, stop, step))`, except that it may be negative when that is zero."""
+    return b.if_else(
+        step > 0,
+        lambda: [(stop - start + (step - 1)) // step],
+        lambda: [(start - stop + (-step - 1)) // -step],
+    )[0]
+
+
+# Slices
+
+
+@model(slice)
+def make_slice(call: Call, *args: Typed) -> Typed:
+    start, stop, step = (*args, NONE)[:3] if len(args) > 1 else (NONE, *args, NONE, NONE)[:3]
+    stride = ONE if step.type == types.none else as_index(step)
+    first = b.select(stride < 0, constant(LARGEST), ZERO)
+    last = b.select(stride < 0, constant(-LARGEST - 1), constant(LARGEST))
+    ends = (end if given.type == types.none else as_index(given) for given, end in ((start, first), (stop, last)))
+    return Typed.of(call.result, *ends, stride)
+
+
+@attribute("start", "stop", "step")
+def slice_field(call: Call, owner: Typed) -> Typed:
+    if not isinstance(owner.type, types.SliceType | types.RangeType):
+        raise NotModelled
+    return owner.members()[("start", "stop", "step").index(call.callee)]
+
+
+def _slice_of_axis(start: Value, stop: Value, step: Value, length: Value) -> tuple[Value, Value]:
+    """The first index and the count. Trimmed ends give counts that are recognisably equal."""
+    b.require(step.differs(0), ValueError, "slice step cannot be zero")
+    first, last = number_of(start), number_of(stop)
+    if step is ONE and None not in (first, last) and first >= 0 and (last < 0 or last == LARGEST):
+        trimmed = first - min(last, 0)
+        return start, b.apply("max", length - trimmed, 0) if trimmed else length
+    lowest = b.select(step < 0, constant(-1), ZERO)
+
+    def clipped(end: Value) -> Value:
+        if number_of(end) in (LARGEST, -LARGEST - 1):
+            return length + lowest if number_of(end) > 0 else lowest
+        return b.apply("min", b.apply("max", b.apply("wrap", end, length), lowest), length + lowest)
+
+    return clipped(start), b.apply("max", steps_between(clipped(start), clipped(stop), step), 0)
+
+
+# Subscripts
+
+
+class _Subscript(NamedTuple):
+    """A view for the integers, slices and new axes, and the index arrays for some of its axes."""
+
+    shape: list[Value]
+    map: AffineMap
+    picks: dict[int, Typed]
+
+
+def _expanded(call: Call, array: Typed, index: Typed) -> list[Typed]:
+    """One entry per axis or new axis. Masks become index arrays."""
+    entries: list[Typed] = []
+    for entry in index.members() if isinstance(index.type, types.BaseTuple) else [index]:
+        if is_array(entry.type) and entry.type.dtype == types.boolean:
+            axis = sum(other.type != types.none for other in entries)
+            if any(other.type == types.ellipsis for other in entries):
+                raise NotModelled
+            same = b.all_of(map(Value.equals, entry.shape, array.shape[axis:]))
+            b.require(same, IndexError, "boolean index did not match indexed array")
+            entries += call.frame.call(np.nonzero, entry).members()
+        elif is_array(entry.type) and entry.type.ndim == 0:
+            entries.append(arrays.get(entry, ()))
+        else:
+            entries.append(entry)
+    kinds = [entry.type for entry in entries]
+    at = kinds.index(types.ellipsis) if types.ellipsis in kinds else len(kinds)
+    given = sum(kind not in (types.none, types.ellipsis) for kind in kinds)
+    entries[at : at + 1] = [call.frame.constant(slice(None))] * (array.type.ndim - given)
+    return entries
+
+
+def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
+    require_arrays(array)
+    lengths, shape, picks = iter(array.shape), list[Value](), {}
+    rows: list[tuple[Value, int | None, Value]] = []
+    entries = _expanded(call, array, index)
+    for entry in entries:
+        if entry.type == types.none:
+            shape.append(ONE)
+        elif isinstance(entry.type, types.SliceType):
+            start, count = _slice_of_axis(*entry.parts, next(lengths))
+            rows.append((start, len(shape), entry.parts[2]))
+            shape.append(count)
+        elif is_array(entry.type):
+            picks[len(shape)] = entry
+            rows.append((ZERO, len(shape), ONE))
+            shape.append(next(lengths))
+        else:
+            rows.append((position(as_index(entry), next(lengths)), None, ZERO))
+    advanced = [k for k, entry in enumerate(entries) if is_array(entry.type) or is_number(entry.type)]
+    if picks and advanced != list(range(advanced[0], advanced[-1] + 1)):
+        raise NotModelled  # NumPy then moves their axes to the front.
+    axes = range(len(shape))
+    map_ = tuple((start, *(step if d == axis else ZERO for d in axes)) for start, axis, step in rows)
+    return _Subscript(shape, AffineMap(len(shape), map_), picks)
+
+
+def _view(array: Typed, subscript: _Subscript) -> Typed:
+    type_ = arrays.strided(array, len(subscript.shape))
+    return arrays.viewed(array, type_, subscript.shape, subscript.map)
+
+
+def _picked(subscript: _Subscript) -> tuple[Shape, Callable[[Sequence[Value]], Shape]]:
+    """The shape that the index arrays select, and where in the view each of its points lies."""
+    first, after = min(subscript.picks), max(subscript.picks) + 1
+    inner = arrays.common_shape(list(subscript.picks.values()))
+    picks = {axis: broadcast(pick, inner) for axis, pick in subscript.picks.items()}
+
+    def locate(point: Sequence[Value]) -> Shape:
+        here = point[first : first + len(inner)]
+        chosen = (position(as_index(arrays.get(p, here)), subscript.shape[k]) for k, p in picks.items())
+        return [*point[:first], *chosen, *point[first + len(inner) :]]
+
+    return [*subscript.shape[:first], *inner, *subscript.shape[after:]], locate
+
+
+@model(operator.getitem)
+def get_item(call: Call, array: Typed, index: Typed) -> Typed:
+    subscript = _subscript(call, array, index)
+    if subscript.picks:
+        view, (shape, locate) = _view(array, subscript), _picked(subscript)
+        return fill_by(arrays.allocate(call.result, shape), lambda *at: arrays.get(view, locate(at)))
+    if is_array(call.result):
+        return arrays.viewed(array, call.result, subscript.shape, subscript.map)
+    return arrays.get(array, subscript.map(()))
+
+
+@model(operator.setitem)
+def set_item(call: Call, array: Typed, index: Typed, value: Typed) -> Typed:
+    subscript = _subscript(call, array, index)
+    if isinstance(value.type, types.Sequence | types.BaseTuple):
+        value = call.frame.call(np.array, value)
+    if not subscript.shape and is_number(value.type):
+        arrays.put(array, subscript.map(()), value)
+        return NONE
+    view = _view(array, subscript)
+    # The source may overlap the target. Fusion removes this copy where it cannot.
+    source = arrays.copy(value) if is_array(value.type) else value
+    if subscript.picks:
+        shape, locate = _picked(subscript)
+        source = broadcast(source, shape)
+        b.generic(shape, lambda *at: arrays.put(view, locate(at), element(source)), "sequential")
+    else:
+        source = broadcast(source, view.shape)
+        fill_by(view, lambda *_: element(source))
+    return NONE

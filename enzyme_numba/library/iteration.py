@@ -1,0 +1,110 @@
+"""Ranges, and iterators whose length is known before they start."""
+
+from __future__ import annotations
+
+import operator
+
+import numba
+import numpy as np
+from numba import types
+
+from ..frontend.casts import convert
+from ..frontend.models import Call, attribute, model
+from ..frontend.values import NotModelled, Items, Typed, is_array
+from ..ir import builder as b
+from ..ir.core import ZERO, Value, constant
+from . import arrays
+from .arrays import Shape, as_index, as_indices
+from .indexing import steps_between
+
+
+@model(range, numba.prange)
+def make_range(call: Call, *args: Typed) -> Typed:
+    given = [convert(arg, call.result.dtype).value for arg in args]
+    zero, one = (constant(k, given[0].type) for k in (0, 1))
+    start, stop, step = (zero, *given, one) if len(given) == 1 else (*given, one)[:3]
+    b.require(step.differs(0), ValueError, "range() arg 3 must not be zero")
+    return Typed.of(call.result, start, stop, step)
+
+
+def items_of(call: Call, value: Typed) -> Items:
+    if value.items:
+        return value.items
+    if isinstance(value.type, types.RangeType):
+        start, stop, step = map(as_index, value.members())
+        number = lambda k: convert(Typed.index(start + k * step), value.type.dtype)  # noqa: E731
+        return Items(steps_between(start, stop, step), number)
+    if is_array(value.type) or isinstance(value.type, types.UniTuple):
+        count = call.frame.call(len, value).value
+        return Items(count, lambda k: call.frame.call(operator.getitem, value, Typed.index(k)))
+    raise NotModelled
+
+
+@model("getiter")
+def get_iterator(call: Call, value: Typed) -> Items:
+    return items_of(call, value)
+
+
+@model(len)
+def range_length(call: Call, value: Typed) -> Typed:
+    if not isinstance(value.type, types.RangeType):
+        raise NotModelled
+    return Typed.index(b.apply("max", items_of(call, value).count, 0))
+
+
+@model("exhaust_iter")
+def unpack(call: Call, value: Typed) -> Typed:
+    if isinstance(value.type, types.Optional):
+        value = convert(value, value.type.type)
+    if isinstance(value.type, types.BaseTuple):
+        return value
+    count, item = items_of(call, value)
+    b.require(count.equals(len(call.result)), ValueError)
+    found = (convert(item(constant(k)), type_) for k, type_ in enumerate(call.result))
+    return Typed.joining(call.result, found)
+
+
+@model(enumerate)
+def enumerated(call: Call, iterable: Typed, start: Typed | None = None) -> Items:
+    (count, item), first = items_of(call, iterable), as_index(start) if start else ZERO
+    return Items(count, lambda k: Typed.tuple_of([Typed.index(k + first), item(k)]))
+
+
+@model(zip)
+def zipped(call: Call, first: Typed, *others: Typed) -> Items:
+    sources = [items_of(call, iterable) for iterable in (first, *others)]
+    count = sources[0].count
+    for source in sources[1:]:
+        count = b.apply("min", count, source.count)
+    return Items(count, lambda k: Typed.tuple_of([source.item(k) for source in sources]))
+
+
+def _unravel(k: Value, shape: Shape) -> list[Value]:
+    point: list[Value] = []
+    for length in reversed(shape[1:]):
+        k, point = k // length, [k % length, *point]
+    return [k, *point][: len(shape)]
+
+
+def _point(indices: Shape) -> Typed:
+    return Typed.tuple_of([Typed.index(index) for index in indices])
+
+
+@model(np.ndindex)
+def all_points(call: Call, *lengths: Typed) -> Items:
+    shape = [b.apply("max", length, 0) for length in as_indices(*lengths)]
+    return Items(b.product(shape), lambda k: _point(_unravel(k, shape)))
+
+
+@attribute("flat")
+def all_elements(call: Call, array: Typed) -> Items:
+    return Items(b.product(array.shape), lambda k: arrays.get(array, _unravel(k, array.shape)))
+
+
+@model(np.ndenumerate)
+def points_and_elements(call: Call, array: Typed) -> Items:
+    def item(k: Value) -> Typed:
+        point = _unravel(k, array.shape)
+        return Typed.tuple_of([_point(point), arrays.get(array, point)])
+
+    return Items(b.product(array.shape), item)

@@ -1,0 +1,92 @@
+"""Finds `array[i] += x`, whose order is free, and keeps those that stay in one place in values."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..analysis.aliasing import Aliases
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import TRUE, Function, Op, zero
+from ..ir.types import I64
+from .loops import added
+
+
+def form_accumulations(function: Function) -> Function:
+    """Merge a load, an addition and a store, if nothing else uses them or writes in between."""
+    aliases, use_count = Aliases(function), Counter(function.body.uses())
+    for write in [op for op in function.body.walk() if isinstance(op, ops.OVERWRITES)]:
+        total = write.value.owner
+        if not (isinstance(total, ops.Apply) and total.name in ("add", "plus", "sub")):
+            continue
+        for old, amount in [total.args] if total.name == "sub" else [total.args, total.args[::-1]]:
+            read, block = old.owner, write.parent.ops
+            single = use_count[old] == use_count[write.value] == 1
+            if single and isinstance(read, ops.READS) and _same_element(read, write):
+                between = block[block.index(read) : block.index(write)]
+                if not any(aliases.writes_to(op, write.array) for op in between):
+                    with b.inserting(write.parent, block.index(write)):
+                        amount = -amount if total.name == "sub" else amount
+                    kind = ops.Accumulate if isinstance(write, ops.Store) else ops.AddTo
+                    write.replace_with(kind(write.array, _place_of(write), amount))
+                    break
+    return function
+
+
+def _place_of(access: ops.Access | ops.MappedAccess) -> Any:
+    return access.indices if isinstance(access, ops.Access) else access.map
+
+
+def _same_element(read: ops.Load | ops.Element, write: ops.Store | ops.Assign) -> bool:
+    plain = all(getattr(op, "mask", TRUE) is TRUE and getattr(op, "lanes", 1) == 1 for op in (read, write))
+    same_place = read.array is write.array and _place_of(read) == _place_of(write)
+    return plain and same_place and read.parent is write.parent
+
+
+def promote_accumulations(function: Function) -> Function:
+    """Turn accumulations into one element into a sum, if their loop only accumulates there."""
+    aliases = Aliases(function)
+    for loop in reversed(function.body.find(ops.For)):
+        others = [op for op in loop.body.walk() if not (op.regions or isinstance(op, ops.Accumulate))]
+        used = set().union(*map(aliases.read_by, others), *map(aliases.written_by, others))
+        for op in loop.body.find(ops.Accumulate):
+            path = _up_to(op, loop)
+            fixed = not any(map(loop.encloses, (op.array, *op.indices))) and op.lanes == 1
+            direct = all(isinstance(outer, ops.If) for outer in path[:-1])
+            if fixed and direct and used.isdisjoint(aliases.roots[op.array]):
+                _promote(op, path)
+    return function
+
+
+def _up_to(op: Op, loop: Op) -> list[Op]:
+    ancestors = list(op.ancestors())
+    return ancestors[: ancestors.index(loop) + 1]
+
+
+def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
+    """The element may be out of bounds if the accumulation never runs, so that is counted too."""
+    block, loop = op.parent, path[-1]
+    assert isinstance(loop, ops.For)
+    steady = len(path) == 1 and not loop.encloses(op.mask)
+    block.ops.remove(op)
+    with b.appending(block, nested=False):
+        found = [b.select(op.mask, op.value, zero(op.value.type)), b.cast(op.mask, I64)]
+    for outer in path:
+        for region in outer.regions:
+            region.yields += tuple(found if region is block else (zero(x.type) for x in found))
+        block, found = outer.parent, [outer.add_result(value.type) for value in found]
+    with b.inserting(block, block.ops.index(loop) + 1), b.located(op.location):
+        ran = op.mask & (loop.count > 0) if steady else found[1] > 0
+        b.emit(op.but(value=found[0], mask=ran))
+
+
+def expand_accumulations(function: Function) -> Function:
+    """Back to a load, an addition and a store. The lanes of one accumulation never collide."""
+    for op in function.body.find(ops.Accumulate):
+        where = {"mask": op.mask, "steps": op.steps, "lanes": op.lanes}
+        with b.inserting(op.parent, op.parent.ops.index(op)):
+            total = added(b.one(ops.Load(op.array, op.indices, **where)), op.value)
+        op.replace_with(ops.Store(op.array, op.indices, total, **where))
+    return function

@@ -1,0 +1,57 @@
+"""Replaces branches that do little by selects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..analysis.costs import size
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value
+from ..ir.rewrite import Rewriter
+
+_MOST_WASTED = 12  # Less than a wrong guess by the processor costs.
+
+
+def simplify_branches(function: Function) -> Function:
+    return _Branches().rewrite(function)
+
+
+def _can_always_run(block: Block) -> bool:
+    harmless = ops.Raise | ops.Apply | ops.Cast | ops.Select | ops.Dim | ops.Extract | ops.Reduce
+    return all(isinstance(op, harmless) for op in block.ops)
+
+
+class _Branches(Rewriter):
+    def visit(self, op: Op) -> Sequence[Value]:
+        if not isinstance(op, ops.If) or isinstance(self[op.condition], Constant):
+            return super().visit(op)
+        condition = self[op.condition]
+        arms = [self.arm(op, region, known) for region, known in zip(op.regions, (TRUE, FALSE))]
+        if all(map(_can_always_run, arms)) and sum(map(size, arms)) <= _MOST_WASTED:
+            both = [_Speculator(c).inline(arm) for c, arm in zip((condition, ~condition), arms)]
+            return [b.select(condition, x, y) for x, y in zip(*both)]
+        results = b.emit(ops.If(condition, *arms))
+        return [
+            result if x.block in arms or y.block in arms else b.select(condition, x, y)
+            for result, x, y in zip(results, arms[0].yields, arms[1].yields)
+        ]
+
+    def arm(self, op: ops.If, region: Block, known: Value) -> Block:
+        outside, self.copies[op.condition] = self[op.condition], known
+        arm = self.region(region)
+        self.copies[op.condition] = outside
+        return arm
+
+
+class _Speculator(Rewriter):
+    """Copies an arm so that it runs regardless, and raises only if it would have been taken."""
+
+    def __init__(self, taken: Value) -> None:
+        super().__init__()
+        self.taken = taken
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Raise):
+            return b.emit(op.but(when=self[op.when] & self.taken))
+        return super().visit(op)

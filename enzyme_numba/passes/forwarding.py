@@ -1,0 +1,85 @@
+"""Keeps array elements in values: no load of a known element, and no store that nothing sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..analysis.aliasing import Aliases
+from ..analysis.polynomials import Polynomials
+from ..analysis.ranges import axes_of
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import TRUE, Block, Function, Op, Value
+from ..ir.rewrite import Rewriter
+from ..ir.types import is_reference
+from .loops import added
+
+
+def forward_memory(function: Function) -> Function:
+    return _Forwarder(function).rewrite(function)
+
+
+class _Cell(NamedTuple):
+    array: Value
+    indices: tuple[Value, ...]
+
+
+class _Forwarder(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.aliases, self.polynomials = Aliases(function), Polynomials()
+        self.known: dict[_Cell, Value] = {}
+        self.unread: dict[_Cell, Op] = {}  # Stores in the current block that nothing has seen yet.
+
+    def region(self, block: Block) -> Block:
+        outside = self.known, self.unread
+        self.known, self.unread = dict(self.known), {}
+        copy = super().region(block)
+        self.known, self.unread = outside
+        return copy
+
+    def may_overlap(self, first: _Cell, second: _Cell) -> bool:
+        if first.array is not second.array:
+            return self.aliases.may_alias(first.array, second.array)
+        pairs = zip(first.indices, second.indices)
+        return not any((self.polynomials[i] - self.polynomials[j]).number for i, j in pairs)
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Access) and op.lanes == 1 and not is_reference(op.array.element_type):
+            if op.mask is TRUE:
+                return self.access(op, _Cell(op.array, op.indices))
+        if op.pure:
+            return super().visit(op)
+        read, written = self.aliases.read_by(op), self.aliases.written_by(op)
+        may_raise = any(inner.effects().raises for inner in op.walk())
+        self.unread = {
+            cell: store
+            for cell, store in self.unread.items()
+            if read.isdisjoint(self.aliases.roots[cell.array]) and not may_raise
+        }
+        after = {c: v for c, v in self.known.items() if written.isdisjoint(self.aliases.roots[c.array])}
+        self.known = after if axes_of(op) else self.known
+        results = super().visit(op)
+        self.known = after
+        return results
+
+    def access(self, op: ops.Access, cell: _Cell) -> Sequence[Value]:
+        known, copy = self.known.get(cell), op.mapped(self.__getitem__)
+        if isinstance(copy, ops.Load) and known is not None:
+            return [known]
+        if isinstance(copy, ops.Accumulate) and known is not None and cell in self.unread:
+            copy = ops.Store(copy.array, copy.indices, added(known, copy.value))
+        results = b.emit(copy)
+        if not isinstance(copy, ops.Store):
+            self.unread = {c: s for c, s in self.unread.items() if not self.may_overlap(c, cell)}
+        if isinstance(copy, ops.Write):
+            self.known = {c: v for c, v in self.known.items() if not self.may_overlap(c, cell)}
+        if isinstance(copy, ops.Store):
+            block = b.open_blocks()[-1]
+            if cell in self.unread:
+                block.ops.remove(self.unread[cell])
+            self.known[cell], self.unread[cell] = copy.value, block.ops[-1]
+        elif isinstance(copy, ops.Load):
+            (self.known[cell],) = results
+        return results

@@ -1,0 +1,44 @@
+"""Carries each sum through its loop, and fuses the additions that are free to fuse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Function, Op, Value, constant
+from ..ir.folding import arguments_of
+from ..ir.rewrite import Rewriter
+from ..ir.types import is_float
+
+
+def form_multiply_adds(function: Function) -> Function:
+    """Only `plus` fuses. The user's own additions round as they do in Numba, in both sweeps."""
+    return _MultiplyAdds().rewrite(function)
+
+
+def _sum(x: Value, y: Value) -> Value:
+    if not is_float(x.type):
+        return x + y
+    for term, other in ((y, x), (x, y)):
+        negated = arguments_of(term, "neg")
+        if factors := arguments_of(negated[0] if negated else term, "mul"):
+            return b.apply("muladd", -factors[0] if negated else factors[0], factors[1], other)
+    return x + y
+
+
+class _MultiplyAdds(Rewriter):
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Apply) and op.name == "plus":
+            return [_sum(*self.all(op.args))]
+        if not (isinstance(op, ops.For) and op.terms):
+            return super().visit(op)
+        kept = len(op.inits)
+
+        def body(index: Value, *carried: Value) -> Sequence[Value]:
+            found = self.inline(op.body, [index, *carried[:kept]])
+            return [*found[:kept], *map(_sum, carried[kept:], found[kept:])]
+
+        inits = [*self.all(op.inits), *(constant(0, term.type) for term in op.terms)]
+        types = [result.type for result in op.results]
+        return b.for_loop(self[op.count], body, inits, op.descending, types)

@@ -1,0 +1,78 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ..ir.core import Function
+from ..ir.verifier import verify
+from .accumulations import expand_accumulations, form_accumulations, promote_accumulations
+from .bounds import apply_bounds
+from .branches import simplify_branches
+from .chunk_growth import grow_in_chunks
+from .dead_code import remove_dead_code
+from .expand_scalars import expand_scalars
+from .flatten import flatten
+from .forwarding import forward_memory
+from .fuse_generics import fuse_generics
+from .hoist import hoist_invariants
+from .loops import simplify_loops
+from .lower_add_to import lower_add_to
+from .lower_generics import lower_generics
+from .multiply_add import form_multiply_adds
+from .scratch import privatise_scratch
+from .sums import isolate_sums
+
+Pass = Callable[[Function], Function]
+
+_TIDY: list[Pass] = [simplify_branches, remove_dead_code, simplify_loops, apply_bounds]
+
+# Derivatives of optimised code need far less tape than optimised derivatives do.
+BEFORE_DIFFERENTIATION: list[Pass] = [
+    *_TIDY,
+    *_TIDY,
+    forward_memory,
+    remove_dead_code,
+    isolate_sums,
+    hoist_invariants,
+    remove_dead_code,
+    fuse_generics,
+    remove_dead_code,
+    form_accumulations,
+    remove_dead_code,
+    promote_accumulations,
+    privatise_scratch,
+    simplify_branches,
+    remove_dead_code,
+]
+
+
+def for_cpu(vector_bits: int) -> list[Pass]:
+    return [
+        remove_dead_code,
+        lower_add_to,
+        lower_generics,
+        form_accumulations,
+        remove_dead_code,
+        *_TIDY,
+        forward_memory,
+        hoist_invariants,
+        remove_dead_code,
+        promote_accumulations,
+        remove_dead_code,
+        grow_in_chunks,
+        expand_accumulations,
+        flatten,
+        hoist_invariants,
+        form_multiply_adds,
+        expand_scalars,
+        remove_dead_code,
+    ]
+
+
+def run(passes: Iterable[Pass], function: Function) -> Function:
+    """A pass may change the function that it is given."""
+    for transform in passes:
+        function = transform(function)
+        verify(function)
+    return function
