@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from ..ir.core import Function
 from ..ir.verifier import verify
 from .accumulations import expand_accumulations, form_accumulations, promote_accumulations
+from .borders import peel_borders
 from .bounds import apply_bounds
 from .branches import simplify_branches
 from .chunk_growth import grow_in_chunks
@@ -16,6 +18,7 @@ from .flatten import flatten
 from .forwarding import forward_memory
 from .fuse_generics import fuse_generics
 from .hoist import hoist_invariants
+from .lanes import vectorise
 from .loops import simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
@@ -58,7 +61,11 @@ def for_cpu(vector_bits: int) -> list[Pass]:
         forward_memory,
         hoist_invariants,
         remove_dead_code,
+        peel_borders,
+        hoist_invariants,
         promote_accumulations,
+        remove_dead_code,
+        partial(vectorise, vector_bits=vector_bits),
         remove_dead_code,
         grow_in_chunks,
         expand_accumulations,

@@ -1,0 +1,80 @@
+"""Whether the iterations of a loop can touch the same memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Value
+from ..ir.rewrite import Rewriter
+from ..ir.types import BOOL
+from .aliasing import Aliases
+from .polynomials import Polynomial, Polynomials
+
+
+@dataclass
+class Conditions:
+    """What has to be checked at run time for the iterations to be independent."""
+
+    disjoint: list[tuple[Value, Value]] = field(default_factory=list)
+    distances: list[Polynomial] = field(default_factory=list)  # Each zero, or beyond the count.
+    unstretched: list[Value] = field(default_factory=list)  # Steps of broadcasts, each to be 1.
+
+    def emit(self, values: Rewriter, count: Value) -> Value:
+        tests = [b.one(ops.Disjoint(*values.all(pair))) for pair in self.disjoint]
+        distances = [distance.emit(values.__getitem__) for distance in self.distances]
+        tests += [distance.equals(0) | (abs(distance) >= count) for distance in distances]
+        return b.all_of([*tests, *(values[step].equals(1) for step in self.unstretched)])
+
+    def assuming(self, step: Polynomial) -> Polynomial:
+        """A step, simplified by expecting that no broadcast in it stretches an axis."""
+        for atom in self.unstretched:
+            while atom in step.atoms:
+                slope, rest = step.split(atom)
+                step = slope + rest
+        return step
+
+
+def conditions_for_independence(
+    loop: ops.For, aliases: Aliases, polynomials: Polynomials
+) -> Conditions | None:
+    """None if iterations may depend on each other. Accumulations never depend on each other."""
+    found = Conditions()
+    accesses = [op for op in loop.body.find(ops.Access) if not loop.encloses(op.array)]
+    slopes = [index.split(loop.index)[0] for op in accesses for index in polynomials.indices(op)]
+    for atom in {atom for slope in slopes for atom in slope.atoms if not loop.encloses(atom)}:
+        if isinstance(atom.owner, ops.Cast) and atom.owner.value.type == BOOL:
+            found.unstretched.append(atom)
+    found.unstretched.sort(key=hash)
+    for write in (op for op in accesses if isinstance(op, ops.Write)):
+        for other in accesses:
+            both_add = isinstance(write, ops.Accumulate) and isinstance(other, ops.Accumulate)
+            if both_add or not aliases.may_alias(write.array, other.array):
+                continue
+            if write.array is not other.array:
+                if (pair := tuple(sorted((write.array, other.array), key=hash))) not in found.disjoint:
+                    found.disjoint.append((pair[0], pair[1]))
+            elif not _meet_only_within_iterations(loop, polynomials.indices(write), polynomials.indices(other), found):
+                return None
+    return found
+
+
+def _meet_only_within_iterations(
+    loop: ops.For, first: list[Polynomial], second: list[Polynomial], conditions: Conditions
+) -> bool:
+    distances = []
+    for x, y in zip(first, second):
+        (x_slope, x_rest), (y_slope, y_rest) = x.split(loop.index), y.split(loop.index)
+        slope, gap = conditions.assuming(x_slope).number, x_rest - y_rest
+        if slope is None or slope != conditions.assuming(y_slope).number:
+            continue
+        if slope == 0 and gap.number:
+            return True
+        if slope and not any(map(loop.encloses, x_rest.atoms + y_rest.atoms)):
+            if gap.number is not None and (gap.number == 0 or gap.number % slope):
+                return True
+            if gap.number is None and abs(slope) == 1:
+                distances.append(gap)
+    conditions.distances += [gap for gap in distances[:1] if gap not in conditions.distances]
+    return bool(distances)

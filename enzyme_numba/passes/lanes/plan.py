@@ -1,0 +1,146 @@
+"""Which loops may run in lanes, and which of them pay best."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...analysis.aliasing import Aliases
+from ...analysis.costs import expected_count, own_cost, size
+from ...analysis.dependences import Conditions, conditions_for_independence
+from ...analysis.extremes import Search, search_in
+from ...analysis.polynomials import Polynomial
+from ...analysis.ranges import Ranges
+from ...analysis.variation import Variation
+from ...analysis.windows import Window, reused_window
+from ...ir import ops
+from ...ir.core import Block, Function, Op, number_of
+from ...ir.primitives import LIBM
+from ...ir.types import ScalarType, is_float, is_reference
+
+_WIDENABLE = (
+    ops.Apply | ops.Cast | ops.Select | ops.Access | ops.Alloc | ops.Dim | ops.Global
+    | ops.If | ops.Loop | ops.Raise | ops.CheckIndex
+)  # fmt: skip
+_ONE_LANE_AT_A_TIME = {*LIBM, "floordiv", "mod"}
+_COST_OF_STARTING = 12
+_SMALL_BODY, _MEDIUM_BODY = 40, 120
+
+
+class Plan(NamedTuple):
+    variation: Variation
+    conditions: Conditions
+    search: Search | None
+    packed: dict[Op, Window]  # Scattered reads that an inner loop repeats, and are gathered once.
+    widths: list[int]  # The numbers of lanes to run with, in turn, while enough iterations remain.
+
+    def steps(self, access: ops.Access) -> list[Polynomial] | None:
+        """Per axis, from one lane to the next, or None if the lanes are scattered."""
+        steps = [self.variation.step(index) for index in access.indices]
+        return None if None in steps else [self.conditions.assuming(s) for s in steps if s]
+
+
+def plan_lanes(function: Function, vector_bits: int) -> dict[Op, Plan]:
+    return _Planner(function, vector_bits).best(function.body)[1]
+
+
+class _Planner:
+    def __init__(self, function: Function, vector_bits: int) -> None:
+        self.aliases, self.ranges, self.vector_bits = Aliases(function), Ranges(), vector_bits
+
+    def best(self, block: Block) -> tuple[float, dict[Op, Plan]]:
+        """The least cost of running a block, and the plans that reach it."""
+        total, plans = 0.0, {}
+        for op in block.ops:
+            inner = [self.best(region) for region in op.regions]
+            cost = own_cost(op) + _repeats(op) * sum(cost for cost, _ in inner)
+            chosen = {loop: plan for _, found in inner for loop, plan in found.items()}
+            if isinstance(op, ops.For) and (plan := self.plan(op)):
+                lanes = plan.widths[-1]
+                vectors, rest = divmod(_repeats(op), lanes)
+                rest = rest if number_of(op.count) is not None else 1
+                wide = vectors * _cost_in_lanes(op.body, plan) + _COST_OF_STARTING + 4 * len(op.results)
+                if (wide := wide + rest * inner[0][0]) < cost:
+                    cost, chosen = wide, {op: plan}
+            total, plans = total + cost, plans | chosen
+        return total, plans
+
+    def plan(self, loop: ops.For) -> Plan | None:
+        search, inside = search_in(loop), list(loop.body.walk())
+        if (loop.carried and not search) or not all(isinstance(op, _WIDENABLE) for op in inside):
+            return None
+        references = [value for value in loop.body.definitions() if is_reference(value.type)]
+        if not all(isinstance(value.owner, ops.Alloc | ops.Global) for value in references):
+            return None
+        if any(isinstance(op, ops.Access) and is_reference(op.array.element_type) for op in inside):
+            return None
+        # Iterations after the one that raises must not leave traces where the user can look.
+        raises = any(isinstance(op, ops.Raise) and not op.implicit for op in inside)
+        if raises and not all(isinstance(root.owner, ops.Alloc) for root in self.aliases.written_by(loop)):
+            return None
+        variation = Variation(loop, self.ranges.polynomials)
+        if any(isinstance(op, ops.Alloc) and not variation.varying.isdisjoint(op.shape) for op in inside):
+            return None
+        conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
+        if conditions is None:
+            return None
+        plan = Plan(variation, conditions, search, {}, self.widths(loop))
+        for read in loop.body.find(ops.Load):
+            steps = plan.steps(read)
+            if steps and not _is_adjacent(steps) and any(step.terms for step in steps):
+                window = reused_window(read, self.aliases, self.ranges, lambda op: op is not loop)
+                if window and not loop.encloses(read.array) and _can_pack(window, variation):
+                    plan.packed[read] = window
+        return plan
+
+    def widths(self, loop: ops.For) -> list[int]:
+        """Several registers at a time hide latency, and spread the cost of what is uniform."""
+        types = [value.type for value in loop.body.definitions()]
+        floats = [t.bits for t in types if isinstance(t, ScalarType) and is_float(t)]
+        lanes = self.vector_bits // min(floats, default=64)
+        hottest = max((size(inner.body) for inner in _innermost(loop)), default=0)
+        registers = 4 if hottest <= _SMALL_BODY else 2 if hottest <= _MEDIUM_BODY else 1
+        return [lanes * registers, lanes] if registers > 1 else [lanes]
+
+
+def _can_pack(window: Window, variation: Variation) -> bool:
+    """Whether each axis of the window is either one place in each lane, or the same in all."""
+    return all(
+        low == high or variation.varying.isdisjoint(low.atoms + high.atoms)
+        for low, high in zip(window.low, window.high)
+    )
+
+
+def _innermost(loop: ops.Loop) -> list[ops.Loop]:
+    return [op for op in (loop, *loop.body.find(ops.Loop)) if not op.body.find(ops.Loop)]
+
+
+def _repeats(op: Op) -> float:
+    if isinstance(op, ops.Loop):
+        return expected_count(op.count if isinstance(op, ops.For) else None)
+    return 0.5
+
+
+def _is_adjacent(steps: list[Polynomial]) -> bool:
+    return bool(steps) and steps[-1].number in (1, -1) and not any(s.terms for s in steps[:-1])
+
+
+def _cost_in_lanes(block: Block, plan: Plan) -> float:
+    """That of one register's worth of iterations."""
+    total, lanes, varying = 0.0, plan.widths[-1], plan.variation.varying
+    for op in block.ops:
+        cost: float = own_cost(op)
+        if op.regions:
+            repeats = _repeats(op) * (2 if plan.variation.diverges(op) else 1)
+            cost += repeats * sum(_cost_in_lanes(region, plan) for region in op.regions)
+        elif varying.isdisjoint(op.operands):
+            cost *= lanes / plan.widths[0]
+        elif isinstance(op, ops.Access) and op not in plan.packed:
+            steps = plan.steps(op)
+            if steps is not None and not any(step.terms for step in steps):
+                cost += 0 if op.array in varying else 6 * lanes / plan.widths[0]
+            elif steps is None or op.array in varying or not _is_adjacent(steps):
+                cost = (cost + 1) * lanes
+        elif isinstance(op, ops.Apply) and op.name in _ONE_LANE_AT_A_TIME:
+            cost = (cost + 1) * lanes
+        total += cost
+    return total
