@@ -29,6 +29,7 @@ from .passes import pipeline
 from .passes.expand_calls import expand_active_calls
 from .passes.extremes import isolate_extremes
 from .passes.overlap_guard import guard_against_overlap
+from .passes.weak_zero import weaken_zeros
 from .primal import Primal
 
 
@@ -40,9 +41,16 @@ def _map_leaves(function: Callable[..., Typed], value: Typed, *others: Typed) ->
     """Apply `function` to whatever is not a tuple, and keep the structure of `value`."""
     if not isinstance(value.type, types.BaseTuple):
         return function(value, *others)
-    leaves = [_map_leaves(function, *group) for group in zip(value.members(), *(x.members() for x in others))]
+    leaves = [
+        _map_leaves(function, *group)
+        for group in zip(value.members(), *(x.members() for x in others))
+    ]
     kind = getattr(value.type, "instance_class", None)
     return Typed.joining(types.BaseTuple.from_types([leaf.type for leaf in leaves], kind), leaves)
+
+
+def _promoted(type_: NumbaType) -> NumbaType:
+    return types.float64 if isinstance(type_, types.Integer) else type_
 
 
 def _derivative_type(type_: NumbaType) -> NumbaType:
@@ -60,7 +68,9 @@ def _derivative_of(value: Typed, floats: list[Value]) -> Typed:
 
     def leaf(primal: Typed) -> Typed:
         own = [floats.pop(0) for part in primal.parts if holds_floats(part.type)]
-        return Typed(_derivative_type(primal.type), tuple(own)) if _is_inexact(primal.type) else NONE
+        return (
+            Typed(_derivative_type(primal.type), tuple(own)) if _is_inexact(primal.type) else NONE
+        )
 
     return _map_leaves(leaf, value)
 
@@ -77,7 +87,7 @@ def _prepared(
 
     function = b.function(primal.name, [part.type for arg in args for part in arg.parts], body)
     function = expand_active_calls(function, inputs, outputs)
-    names = [name for name, arg in zip(primal.parameter_names, args) for _ in arg.parts]
+    names = [primal.parameter_name(k) for k, arg in enumerate(args) for _ in arg.parts]
     function = guard_against_overlap(function, names)
     return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, function), found[0].type
 
@@ -90,14 +100,29 @@ class Gradient:
     argnums: int | tuple[int, ...]
     with_value: bool
     has_aux: bool
+    strong_zero: bool
 
-    def stage(self, given: Sequence[Typed]) -> Typed:
-        chosen = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
-        args = [self.differentiable(k, arg) if k in chosen else arg for k, arg in enumerate(given)]
+    def chosen(self, count: int) -> list[int]:
+        numbers = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+        if not all(-count <= k < count for k in numbers):
+            raise TypeError(
+                f"argnums is {self.argnums}, but `{self.primal.name}` has {count} arguments"
+            )
+        return [k % count for k in numbers]
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        chosen = self.chosen(len(arg_types))
+        return [_promoted(type_) if k in chosen else type_ for k, type_ in enumerate(arg_types)]
+
+    def stage(self, args: Sequence[Typed]) -> Typed:
+        chosen = self.chosen(len(args))
+        for k in chosen:
+            self.primal.require_differentiable(k, args[k].type)
         inputs = _float_places(args, chosen)
         function, result_type = _prepared(self.primal, args, inputs, slice(1))
         self.check_result(result_type)
         function = with_gradient(isolate_extremes(function, inputs), inputs)
+        function = function if self.strong_zero else weaken_zeros(function)
         parts = list(Rewriter().inline(function.body, [part for arg in args for part in arg.parts]))
         result = Typed(result_type, tuple(parts[: len(parts) - len(inputs)]))
         floats = parts[len(result.parts) :]
@@ -108,18 +133,12 @@ class Gradient:
             return Typed.tuple_of([result, gradient])
         return Typed.tuple_of([gradient, result.members()[1]]) if self.has_aux else gradient
 
-    def differentiable(self, position: int, arg: Typed) -> Typed:
-        if isinstance(arg.type, types.Omitted):
-            arg = self.primal.default(arg)
-        if isinstance(arg.type, types.Integer):  # Numba may not have finished typing the caller.
-            return convert(arg, types.float64)
-        self.primal.require_differentiable(position, arg.type)
-        return arg
-
     def check_result(self, type_: NumbaType) -> None:
         is_pair = isinstance(type_, types.BaseTuple) and len(type_) == 2
         if self.has_aux and not is_pair:
-            raise TypeError(f"with has_aux=True, `{self.primal.name}` must return a pair, not {type_}")
+            raise TypeError(
+                f"with has_aux=True, `{self.primal.name}` must return a pair, not {type_}"
+            )
         value = type_[0] if self.has_aux else type_
         if not isinstance(value, types.Float):
             raise TypeError(
@@ -133,28 +152,35 @@ class Tangent:
     """The request behind `jvp`. Its two arguments are the tuples of values and of tangents."""
 
     primal: Primal
+    strong_zero: bool
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        args, tangents = arg_types
+        moving = [tangent != types.none for tangent in tangents] + [False] * len(args)
+        return [types.Tuple([_promoted(x) if m else x for x, m in zip(args, moving)]), tangents]
 
     def stage(self, given: Sequence[Typed]) -> Typed:
         args, tangents = (value.members() for value in given)
         if len(args) != len(tangents):
             raise TypeError(f"jvp got {len(args)} arguments but {len(tangents)} tangents")
-        args = self.primal.completed(args)
+        self.primal.signature.bind_partial(*args)
         seeds: dict[int, Value] = {}
         for k, tangent in enumerate(tangents):
-            if isinstance(args[k].type, types.Integer) and tangent.type != types.none:
-                args[k] = convert(args[k], types.float64)
             self.collect(k, args[k], tangent, sum(len(arg.parts) for arg in args[:k]), seeds)
         function, result_type = _prepared(self.primal, args, list(seeds), slice(None))
         function = with_tangents(function, list(seeds))
+        function = function if self.strong_zero else weaken_zeros(function)
         parts = [*(part for arg in args for part in arg.parts), *seeds.values()]
         parts = list(Rewriter().inline(function.body, parts))
         result = Typed(result_type, tuple(parts[: len(part_types(result_type))]))
         self.primal.require_plain_result(result_type)
         return Typed.tuple_of([result, _derivative_of(result, parts[len(result.parts) :])])
 
-    def collect(self, position: int, value: Typed, tangent: Typed, start: int, seeds: dict[int, Value]) -> None:
+    def collect(
+        self, position: int, value: Typed, tangent: Typed, start: int, seeds: dict[int, Value]
+    ) -> None:
         """Note the parts of a tangent, converted to its value's type, under the places of its value's."""
-        name = self.primal.parameter_names[position]
+        name = self.primal.parameter_name(position)
         if tangent.type == types.none:
             return
         self.primal.require_differentiable(position, value.type)
@@ -173,4 +199,6 @@ class Tangent:
         try:
             seeds.update(enumerate(convert(tangent, value.type).parts, start))
         except NotModelled:
-            raise TypeError(f"the tangent of `{name}` is {tangent.type}, which does not match {value.type}") from None
+            raise TypeError(
+                f"the tangent of `{name}` is {tangent.type}, which does not match {value.type}"
+            ) from None

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
+from uuid import uuid4
 
 from numba import types
+from numba.core import sigutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from .cpu.codegen import emit_call
 from .cpu.target import vector_bits
+from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Value
@@ -20,53 +24,79 @@ from .passes import pipeline
 
 
 class Request(Protocol):
+    """Its methods take arguments by position, with those of `*args` spread out."""
+
     def stage(self, args: Sequence[Typed]) -> Typed:
-        """Emit the computation for one argument per parameter."""
+        """Emit the computation."""
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        """With floats for the integers that are to be differentiated."""
 
 
 class Derivative(CPUDispatcher):
     """Compiles once for each set of argument types."""
 
-    def __init__(self, request: Request, name: str, parameters: inspect.Signature, nogil: bool) -> None:
+    def __init__(
+        self, request: Request, name: str, parameters: inspect.Signature, nogil: bool
+    ) -> None:
         self.request = request
-        stub = _stub(name, parameters, _as_intrinsic(request))
+        self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
+        stub = _stub(name, parameters, intrinsic(lambda context, args: self._typed_intrinsic))
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
         options = {"nopython": True, "fastmath": False, "error_model": "python", "nogil": nogil}
         super().__init__(stub, targetoptions=options)
+        # Symbols with one name collide, also when a caller's cache brings one from another process.
+        stub.__qualname__ += uuid4().hex
 
     def stage(self, args: Sequence[Typed]) -> Typed:
-        return self.request.stage(args)
+        """Emit the computation in place of a call, given one value per parameter."""
+        frame = Frame.detached()
+        args = [
+            frame.constant(x.type.value) if isinstance(x.type, types.Omitted) else x for x in args
+        ]
+        return self.request.stage([*args[:-1], *args[-1].members()] if self._is_variadic else args)
+
+    def staged(self, arg_types: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
+        """As a function of the parts of its arguments, and the type of its result."""
+        found: list[Typed] = []
+
+        def body(*parts: Value) -> Sequence[Value]:
+            found.append(self.stage(split(arg_types, parts)))
+            return found[0].parts
+
+        parameters = [part for type_ in arg_types for part in part_types(type_)]
+        return b.function(self.__name__, parameters, body), found[0].type
+
+    @global_compiler_lock
+    def compile(self, signature: Any) -> Any:
+        """Differentiates before Numba sees the stub, so that errors reach the user unwrapped."""
+        given = tuple(sigutils.normalize_signature(signature)[0])
+        if given not in self.overloads:
+            default_type = self.typingctx.resolve_value_type_prefer_literal
+            args = [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
+            function, result_type = self.staged(args)
+            function = pipeline.run(pipeline.for_cpu(vector_bits(self.targetctx)), function)
+            self._typed_intrinsic = result_type(types.Tuple(args)), partial(_generate, function)
+        return super().compile(signature)
 
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
-        """Without literal types, each of which would be compiled for separately."""
-        plain = {name: types.unliteral(type_) for name, type_ in kws.items()}
-        return super().get_call_template(tuple(map(types.unliteral, args)), plain)
+        """Literal types would each be compiled for, and an integer may be one only provisionally."""
+        _, folded = self.fold_argument_types(args, kws)
+        spread = [*folded[:-1], *folded[-1]] if self._is_variadic else folded
+        plain = self.request.promoted(
+            [x if isinstance(x, types.Omitted) else _unliteral(x) for x in spread]
+        )
+        return super().get_call_template(tuple(plain), {})
 
 
-def staged(request: Request, arg_types: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
-    """A request as a function of the parts of its arguments, and the type of its result."""
-    found: list[Typed] = []
-
-    def body(*parts: Value) -> Sequence[Value]:
-        found.append(request.stage(split(arg_types, parts)))
-        return found[0].parts
-
-    parameters = part_types(types.Tuple(list(arg_types)))
-    return b.function("derivative", parameters, body), found[0].type
+def _unliteral(type_: NumbaType) -> NumbaType:
+    if isinstance(type_, types.BaseAnonymousTuple):
+        return types.Tuple([_unliteral(member) for member in type_])
+    return types.unliteral(type_)
 
 
-def _as_intrinsic(request: Request) -> Any:
-    @cache
-    def typed(args: NumbaType) -> tuple[Any, Callable[..., Any]]:
-        function, result_type = staged(request, list(args))
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            lowered = pipeline.run(pipeline.for_cpu(vector_bits(context)), function)
-            return emit_call(context, builder, lowered, signature, values)
-
-        return result_type(args), generate
-
-    return intrinsic(lambda context, args: typed(args))
+def _generate(function: Function, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return emit_call(context, builder, function, signature, args)
 
 
 def _stub(name: str, parameters: inspect.Signature, compute: Any) -> Any:
@@ -75,7 +105,9 @@ def _stub(name: str, parameters: inspect.Signature, compute: Any) -> Any:
     The user's names go into the code object afterwards, so they are never read as source.
     """
     given = list(parameters.parameters.values())
-    plain = [p.replace(name=f"p{k}", default=p.empty, annotation=p.empty) for k, p in enumerate(given)]
+    plain = [
+        p.replace(name=f"p{k}", default=p.empty, annotation=p.empty) for k, p in enumerate(given)
+    ]
     namespace = {"compute": compute, "__name__": __name__}
     arguments = "".join(f"{p.name}, " for p in plain)
     exec(f"def stub{inspect.Signature(plain)}: return compute(({arguments}))", namespace)

@@ -41,40 +41,25 @@ class Primal:
 
     @property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.source)
+        return inspect.signature(self.source, follow_wrapped=False)
 
-    @property
-    def parameter_names(self) -> list[str]:
-        return list(self.signature.parameters)
+    def parameter_name(self, position: int) -> str:
+        *named, last = self.signature.parameters.values()
+        if last.kind is last.VAR_POSITIONAL and position >= len(named):
+            return f"{last.name}[{position - len(named)}]"
+        return [*named, last][position].name
 
     @property
     def location(self) -> Location:
-        code = inspect.unwrap(self.source).__code__
+        code = self.source.__code__
         return Location(code.co_filename, code.co_firstlineno)
 
-    @property
-    def is_variadic(self) -> bool:
-        return any(p.kind is p.VAR_POSITIONAL for p in self.signature.parameters.values())
-
-    def default(self, omitted: Typed) -> Typed:
-        return Frame.detached().constant(omitted.type.value)
-
-    def completed(self, args: Sequence[Typed]) -> list[Typed]:
-        """One value per parameter, from arguments given by position."""
-        bound = self.signature.bind(*args)
-        bound.apply_defaults()
-        *values, last = bound.arguments.values() or [()]
-        values += [Typed.tuple_of(last)] if self.is_variadic else [last][: len(bound.arguments)]
-        return [x if isinstance(x, Typed) else Typed(types.Omitted(x)) for x in values]
-
     def inline(self, args: Sequence[Typed]) -> Typed:
-        """Emit a call, given one value per parameter."""
-        args = [*args[:-1], *args[-1].members()] if self.is_variadic else args
         with b.located(self.location):
             return Frame.detached().call_or_fail(self.callee, *args)
 
     def require_differentiable(self, position: int, type_: NumbaType) -> None:
-        name, leaves = self.parameter_names[position], list(_leaves(type_))
+        name, leaves = self.parameter_name(position), list(_leaves(type_))
         if not all(map(_is_plain, leaves)):
             raise refusal(
                 self.location,

@@ -18,7 +18,9 @@ Node = Value | Op  # A float, the memory under a root, or an opaque op.
 class Activity:
     """A node is varied if an input affects it, useful if it affects an output, active if both."""
 
-    def __init__(self, function: Function, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
+    def __init__(
+        self, function: Function, inputs: Iterable[Value], outputs: Iterable[Value]
+    ) -> None:
         self.aliases = Aliases(function)
         successors, predecessors = defaultdict(list), defaultdict(list)
         for op in function.body.walk():
@@ -64,7 +66,9 @@ class Activity:
             case ops.MatMul():
                 yield self._nodes([op.a, op.b]), self._nodes([op.out])
             case ops.Opaque():
-                made = [r for r in op.results if holds_floats(r.type) or isinstance(r.type, ObjectType)]
+                made = [
+                    r for r in op.results if holds_floats(r.type) or isinstance(r.type, ObjectType)
+                ]
                 yield self._nodes(op.args), [op]
                 yield [op], [*made, *self._nodes(op.effects().writes)]
 

@@ -53,9 +53,13 @@ def conditions_for_independence(
             if both_add or not aliases.may_alias(write.array, other.array):
                 continue
             if write.array is not other.array:
-                if (pair := tuple(sorted((write.array, other.array), key=hash))) not in found.disjoint:
+                if (
+                    pair := tuple(sorted((write.array, other.array), key=hash))
+                ) not in found.disjoint:
                     found.disjoint.append((pair[0], pair[1]))
-            elif not _meet_only_within_iterations(loop, polynomials.indices(write), polynomials.indices(other), found):
+            elif not _meet_only_within_iterations(
+                loop, polynomials.indices(write), polynomials.indices(other), found
+            ):
                 return None
     return found
 
@@ -69,12 +73,12 @@ def _meet_only_within_iterations(
         slope, gap = conditions.assuming(x_slope).number, x_rest - y_rest
         if slope is None or slope != conditions.assuming(y_slope).number:
             continue
-        if slope == 0 and gap.number:
-            return True
-        if slope and not any(map(loop.encloses, x_rest.atoms + y_rest.atoms)):
-            if gap.number is not None and (gap.number == 0 or gap.number % slope):
+        if any(map(loop.encloses, x_rest.atoms + y_rest.atoms)):
+            continue
+        if gap.number is not None:
+            if (gap.number == 0 or gap.number % slope) if slope else gap.number:
                 return True
-            if gap.number is None and abs(slope) == 1:
-                distances.append(gap)
+        elif abs(slope) == 1:
+            distances.append(gap)
     conditions.distances += [gap for gap in distances[:1] if gap not in conditions.distances]
     return bool(distances)

@@ -26,7 +26,9 @@ def search_in(loop: ops.For) -> Search | None:
     test, candidates = selects[0].condition.owner, tuple(select.if_true for select in selects)
     if not (isinstance(test, ops.Apply) and test.name == "lt") or loop.descending:
         return None
-    places = [k for k, pair in enumerate(zip(loop.carried, candidates)) if set(pair) == set(test.args)]
+    places = [
+        k for k, pair in enumerate(zip(loop.carried, candidates)) if set(pair) == set(test.args)
+    ]
     if not places or any(select.condition is not test.result for select in selects):
         return None
     expected = Counter([*loop.carried, loop.carried[places[0]], *loop.updates])

@@ -29,7 +29,9 @@ class Overwrites:
     def _may_follow(self, writer: Op, reader: Op) -> bool:
         loops = {op for op in reader.ancestors() if isinstance(op, REPEATING)}
         loops &= set(writer.ancestors())
-        source = None if isinstance(writer, ops.Opaque) else base_of(writer.effects().writes[0]).owner
+        source = (
+            None if isinstance(writer, ops.Opaque) else base_of(writer.effects().writes[0]).owner
+        )
         if isinstance(source, ops.Alloc):
             # The writer only ever sees the newest memory from its allocation.
             if self.position[source] > self.position[reader]:

@@ -50,7 +50,9 @@ class Polynomial:
     @property
     def atoms(self) -> list[Value]:
         """Newest first, so that none is defined in terms of one before it."""
-        return sorted({atom for monomial in self.terms for atom in monomial}, key=hash, reverse=True)
+        return sorted(
+            {atom for monomial in self.terms for atom in monomial}, key=hash, reverse=True
+        )
 
     def split(self, atom: Value) -> tuple[Polynomial, Polynomial]:
         """The `slope` and the `rest` with `self == slope * atom + rest`."""
@@ -80,8 +82,12 @@ class Polynomials(dict[Value, Polynomial]):
     def __missing__(self, value: Value) -> Polynomial:
         found = self._expanded(value) if value.type == I64 else None
         sizes = [(len(m), abs(c)) for m, c in found.terms.items()] if found else []
-        if found is None or len(sizes) > _MOST_TERMS or any(
-            degree > _HIGHEST_DEGREE or size > _LARGEST_COEFFICIENT for degree, size in sizes
+        if (
+            found is None
+            or len(sizes) > _MOST_TERMS
+            or any(
+                degree > _HIGHEST_DEGREE or size > _LARGEST_COEFFICIENT for degree, size in sizes
+            )
         ):
             found = Polynomial({(value,): 1})
         self[value] = found

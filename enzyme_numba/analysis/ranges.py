@@ -49,7 +49,9 @@ class Ranges:
         wants_upper = upper == (slope.number > 0)
         simple = atom in _counts_around(atom) or isinstance(atom.owner, ops.Apply)
         for option in self._bounds(atom, wants_upper, []) if simple else ():
-            if len(option) == 1 and (found := self.bound_outside(op, slope * option[0] + rest, upper)):
+            if len(option) == 1 and (
+                found := self.bound_outside(op, slope * option[0] + rest, upper)
+            ):
                 return found
         return None
 
@@ -91,7 +93,9 @@ class Ranges:
             for option in self._bounds(atom, upper, facts)
         )
 
-    def _bounds(self, atom: Value, upper: bool, facts: list[Polynomial]) -> Iterator[list[Polynomial]]:
+    def _bounds(
+        self, atom: Value, upper: bool, facts: list[Polynomial]
+    ) -> Iterator[list[Polynomial]]:
         """Each option lists polynomials, at least one of which bounds the atom."""
         of, op = self.polynomials, atom.owner
         if atom in (counts := _counts_around(atom)):
@@ -132,7 +136,9 @@ class Ranges:
         loop = value.owner.owner if isinstance(value.owner, Block) else value.owner
         if not isinstance(loop, ops.Loop):
             return None
-        for init, carried, update, result in zip(loop.inits, loop.carried, loop.updates, loop.results):
+        for init, carried, update, result in zip(
+            loop.inits, loop.carried, loop.updates, loop.results
+        ):
             if value is carried or value is result:
                 if carried not in self._rising:
                     self._rising[carried] = False

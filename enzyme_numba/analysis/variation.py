@@ -25,18 +25,24 @@ class Variation:
         """Whether lanes may disagree on how often to run the regions of `op`."""
         if isinstance(op, ops.While):
             return op.body.yields[-1] in self.varying
-        return (op.condition if isinstance(op, ops.If) else getattr(op, "count", None)) in self.varying
+        return (
+            op.condition if isinstance(op, ops.If) else getattr(op, "count", None)
+        ) in self.varying
 
     def _propagate(self, block: Block, masked: bool) -> None:
         for op in block.ops:
             if op.regions:
                 for region in op.regions:
                     self._propagate(region, masked or self.diverges(op))
-                self.varying.update(target for source, target in flows(op) if source in self.varying)
+                self.varying.update(
+                    target for source, target in flows(op) if source in self.varying
+                )
                 if self.diverges(op):
                     self.varying.update(op.results, getattr(op, "carried", ()))
             elif isinstance(op, ops.Write):
-                if self.loop.encloses(op.array) and (masked or not self.varying.isdisjoint(op.operands)):
+                if self.loop.encloses(op.array) and (
+                    masked or not self.varying.isdisjoint(op.operands)
+                ):
                     self.varying.add(op.array)
             elif not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)

@@ -24,8 +24,13 @@ class Window(NamedTuple):
     def copy(self) -> tuple[Value, list[Value]]:
         """Emit a copy of the window. Returns it, and the index in the array at which it starts."""
         starts = [b.apply("max", low.emit(), 0) for low in self.low]
-        stops = [b.apply("min", (high + 1).emit(), n) for high, n in zip(self.high, b.shape_of(self.array))]
-        room = [b.apply("max", (high - low + 1).emit(), 0) for low, high in zip(self.low, self.high)]
+        stops = [
+            b.apply("min", (high + 1).emit(), n)
+            for high, n in zip(self.high, b.shape_of(self.array))
+        ]
+        room = [
+            b.apply("max", (high - low + 1).emit(), 0) for low, high in zip(self.low, self.high)
+        ]
         copy = b.one(ops.CacheAlloc(self.array.element_type, tuple(room)))
 
         def fill(*point: Value) -> None:
@@ -63,7 +68,9 @@ def reused_window(
         loop_indices = {index for op in read.ancestors() for index, _ in axes_of(op)}
         if any(nest.encloses(a) and a not in loop_indices for p in indices for a in p.atoms):
             break
-        low, high = ([ranges.bound_outside(nest, p, upper) for p in indices] for upper in (False, True))
+        low, high = (
+            [ranges.bound_outside(nest, p, upper) for p in indices] for upper in (False, True)
+        )
         if None in low + high:
             break
         if repeats:

@@ -30,5 +30,19 @@ def add_product(
     kind = BYTE(ord("s" if element.bits == 32 else "d"))
     work = builder.mul(builder.mul(rows, columns), inner)
     with builder.if_then(builder.icmp_signed("!=", work, work.type(0))):
-        args = [flag_b, flag_a, columns, rows, inner, one, b, pitch_b, a, pitch_a, one, out, columns]
+        args = [
+            flag_b,
+            flag_a,
+            columns,
+            rows,
+            inner,
+            one,
+            b,
+            pitch_b,
+            a,
+            pitch_a,
+            one,
+            out,
+            columns,
+        ]
         call(builder, "numba_xxgemm", ll.IntType(32), [kind, *args])

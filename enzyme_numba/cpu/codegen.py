@@ -79,7 +79,9 @@ class _Emitter:
 
     def unpacked(self, numba_types: Iterable[Any], values: Iterable[LLVM]) -> list[LLVM]:
         pairs = zip(numba_types, values)
-        return [part for pair in pairs for part in boundary.unpack(self.context, self.builder, *pair)]
+        return [
+            part for pair in pairs for part in boundary.unpack(self.context, self.builder, *pair)
+        ]
 
     # Ownership
 
@@ -260,14 +262,22 @@ class _Emitter:
         descending = isinstance(op, ops.For) and op.descending
         index = builder.sub(count, more_trips) if descending else trips
         updates = self.block(op.body, [index, *carried], op.carried)
-        again = builder.icmp_signed("<", more_trips, count) if isinstance(op, ops.For) else updates.pop()
+        again = (
+            builder.icmp_signed("<", more_trips, count)
+            if isinstance(op, ops.For)
+            else updates.pop()
+        )
         latch = [more_trips, *updates], builder.block
-        builder.cbranch(again, body, done).set_metadata("llvm.loop", _leave_as_it_is(builder.module))
+        builder.cbranch(again, body, done).set_metadata(
+            "llvm.loop", _leave_as_it_is(builder.module)
+        )
         for phi, value in zip(phis, latch[0]):
             phi.add_incoming(value, builder.block)
 
         builder.position_at_end(done)
-        return self.merged([entry, latch])[1:] if isinstance(op, ops.For) else [*updates, more_trips]
+        return (
+            self.merged([entry, latch])[1:] if isinstance(op, ops.For) else [*updates, more_trips]
+        )
 
 
 def _leave_as_it_is(module: LLVM) -> LLVM:

@@ -10,7 +10,18 @@ from llvmlite import ir as ll
 from numba.core import cgutils
 
 from ..ir.types import BufferType, ObjectType, ScalarType, Type
-from .scalars import LANE, LLVM, call, filled, from_lanes, lanes_of, llvm_type, mangled, shuffle, spread
+from .scalars import (
+    LANE,
+    LLVM,
+    call,
+    filled,
+    from_lanes,
+    lanes_of,
+    llvm_type,
+    mangled,
+    shuffle,
+    spread,
+)
 
 POINTER = cgutils.voidptr_t
 INDEX = ll.IntType(64)
@@ -143,7 +154,9 @@ class Place(NamedTuple):
     def lowest(self, builder: LLVM) -> LLVM:
         index = builder.add(self.index, INDEX(min(0, self.direction() * (self.lanes - 1))))
         vector = ll.VectorType(_stored_type(self.element), self.lanes)
-        return builder.bitcast(address(builder, self.buffer, self.element, index), vector.as_pointer())
+        return builder.bitcast(
+            address(builder, self.buffer, self.element, index), vector.as_pointer()
+        )
 
     def pointers(self, builder: LLVM) -> Iterator[LLVM]:
         for lane in range(self.lanes):
@@ -175,7 +188,9 @@ def load(builder: LLVM, place: Place) -> LLVM:
     if place.lanes == 1:
         pointer = address(builder, place.buffer, place.element, place.index)
         if place.mask is not None:
-            pointer = builder.select(place.mask, pointer, cgutils.alloca_once_value(builder, stored(None)))
+            pointer = builder.select(
+                place.mask, pointer, cgutils.alloca_once_value(builder, stored(None))
+            )
         value = builder.load(pointer)
     elif place.mask is not None:
         zeros = filled(ll.VectorType(stored, place.lanes), 0)

@@ -14,7 +14,14 @@ LLVM = Any  # A value or a type of llvmlite.
 LANE = ll.IntType(32)
 
 _INSTRUCTIONS = {
-    "f": {"add": "fadd", "plus": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"},
+    "f": {
+        "add": "fadd",
+        "plus": "fadd",
+        "sub": "fsub",
+        "mul": "fmul",
+        "div": "fdiv",
+        "neg": "fneg",
+    },
     "i": {"and": "and_", "or": "or_", "not": "not_", "shr": "ashr"},
     "u": {"and": "and_", "or": "or_", "not": "not_", "shr": "lshr"},
 }

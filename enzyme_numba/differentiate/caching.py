@@ -43,7 +43,12 @@ class _Planner:
     def __init__(
         self, taped: set[Block], overwrites: Overwrites, escaping: set[Value], shadows: set[Value]
     ) -> None:
-        self.taped, self.overwrites, self.escaping, self.shadows = taped, overwrites, escaping, shadows
+        self.taped, self.overwrites, self.escaping, self.shadows = (
+            taped,
+            overwrites,
+            escaping,
+            shadows,
+        )
         self.ranges = Ranges()
         self.tape = Tape(taped, self.ranges)
         self.windows: dict[Op, Window] = {}
@@ -69,7 +74,9 @@ class _Planner:
         with b.inserting(reverse, 0):
             for value in filter(wanted.__contains__, in_order):
                 with b.located(value.owner.location if isinstance(value.owner, Op) else None):
-                    again[value] = self.recompute(value) if value in recomputed else self.store(value)
+                    again[value] = (
+                        self.recompute(value) if value in recomputed else self.store(value)
+                    )
         reverse.substitute(lambda value: again.get(value, value))
 
     def cost_per_byte(self, block: Block) -> float:
@@ -82,11 +89,19 @@ class _Planner:
     def is_private(self, value: Value) -> bool:
         """Whether it is a new array of numbers that does not outlive its block."""
         op = value.owner
-        return isinstance(op, ops.Alloc) and not is_reference(op.element) and value not in self.escaping
+        return (
+            isinstance(op, ops.Alloc)
+            and not is_reference(op.element)
+            and value not in self.escaping
+        )
 
     def choice(self, value: Value, cost_per_byte: float) -> Choice:
         op, type_ = value.owner, value.type
-        store = 1 + int(cost_per_byte * type_.bits / 8) if isinstance(type_, ScalarType) else _COST_OF_REFERENCE
+        store = (
+            1 + int(cost_per_byte * type_.bits / 8)
+            if isinstance(type_, ScalarType)
+            else _COST_OF_REFERENCE
+        )
         if not isinstance(op, Op) or len(op.results) > 1:
             return Choice(store, NEVER, ())
         # The forward sweep never touches a private shadow, so the reverse one can start afresh.
@@ -99,7 +114,9 @@ class _Planner:
         if isinstance(op, ops.READS) and op in self.overwrites.position:
             if not self.overwrites.after(op, op.array):
                 return Choice(store, own_cost(op), op.operands)
-            plain = not is_reference(type_) and reused_window(op, self.overwrites.aliases, self.ranges)
+            plain = not is_reference(type_) and reused_window(
+                op, self.overwrites.aliases, self.ranges
+            )
             if plain:
                 self.windows[op] = plain
                 return Choice(store, own_cost(op), op.operands[1:])
@@ -120,7 +137,11 @@ class _Planner:
 
     def copy_of(self, window: Window) -> tuple[Value, list[Value]]:
         """Hoists what would be a cache with the same contents for every pass of some loop."""
-        key = window.nest, window.array, *(frozenset(p.terms.items()) for p in window.low + window.high)
+        key = (
+            window.nest,
+            window.array,
+            *(frozenset(p.terms.items()) for p in window.low + window.high),
+        )
         if key not in self.window_copies:
             block = window.nest.parent
             with b.inserting(block, block.ops.index(window.nest)):

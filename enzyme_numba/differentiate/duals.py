@@ -36,7 +36,9 @@ class WithShadows(Rewriter):
     def both(self, values: Sequence[Value], paired: Sequence[bool]) -> tuple[Value, ...]:
         return (*self.all(values), *map(self.dual, compress(values, paired)))
 
-    def separate(self, values: Sequence[Value], paired: Sequence[bool], both: Iterable[Value]) -> list[Value]:
+    def separate(
+        self, values: Sequence[Value], paired: Sequence[bool], both: Iterable[Value]
+    ) -> list[Value]:
         """The inverse of `both`: note the duals, and return the copies."""
         both = list(both)
         self.duals.update(zip(compress(values, paired), both[len(values) :], strict=True))

@@ -29,7 +29,9 @@ def with_tangents(function: Function, inputs: Sequence[int]) -> Function:
         args, seeds = parameters[: len(body.args)], parameters[len(body.args) :]
         for old, seed in zip(seeded, seeds):
             # A seed may be the very array that is written, so its own parameter is not all that counts.
-            forward.duals[old] = b.copy_of(seed) if is_reference(old.type) and writes_arguments else seed
+            forward.duals[old] = (
+                b.copy_of(seed) if is_reference(old.type) and writes_arguments else seed
+            )
         for old, new in zip(body.args, args):
             if old not in forward.duals and activity.has_shadow(old):
                 forward.duals[old] = zeros_like(new)
@@ -37,7 +39,9 @@ def with_tangents(function: Function, inputs: Sequence[int]) -> Function:
         outputs = (value for value in body.yields if holds_floats(value.type))
         return (*results, *map(forward.returned_tangent, outputs))
 
-    return b.function(function.name, [value.type for value in (*body.args, *seeded)], differentiated)
+    return b.function(
+        function.name, [value.type for value in (*body.args, *seeded)], differentiated
+    )
 
 
 class _Forward(WithShadows):
@@ -49,7 +53,11 @@ class _Forward(WithShadows):
         return self.activity.is_active(value) if is_float(value.type) else super().has_dual(value)
 
     def returned_tangent(self, value: Value) -> Value:
-        return self.dual(value) if is_float(value.type) or self.has_dual(value) else zeros_like(self[value])
+        return (
+            self.dual(value)
+            if is_float(value.type) or self.has_dual(value)
+            else zeros_like(self[value])
+        )
 
     def derive(self, op: Op) -> None:
         match op:
@@ -73,7 +81,9 @@ class _Forward(WithShadows):
         total: Value = zero(op.result.type)
         product = "mul" if op in self.exempt else "strong_mul"
         for k, tangent in enumerate(map(self.dual, op.args)):
-            slope = None if is_zero(tangent) else partial(op.name, k, *self.all([*op.args, op.result]))
+            slope = (
+                None if is_zero(tangent) else partial(op.name, k, *self.all([*op.args, op.result]))
+            )
             if slope is not None:
                 total = b.apply("plus", total, b.apply(product, tangent, slope))
         return total

@@ -71,7 +71,9 @@ class ReverseSweep:
             self.adjoints[value] = b.apply("plus", self.adjoint(value), amount)
 
     def active_floats(self, values: Iterable[Value]) -> list[Value]:
-        return [value for value in values if is_float(value.type) and self.activity.is_active(value)]
+        return [
+            value for value in values if is_float(value.type) and self.activity.is_active(value)
+        ]
 
     def reverse(self, block: Block, fused: bool) -> None:
         """Emit the adjoints of a block's ops. If `fused`, they are going into that very block."""
@@ -82,7 +84,9 @@ class ReverseSweep:
                     if not (fused and seeded and op.regions and self.fuse(op)):
                         adjoint_of(op, self)
 
-    def reverse_region(self, block: Block, seeds: Iterable[Value], wanted: Sequence[Value]) -> list[Value]:
+    def reverse_region(
+        self, block: Block, seeds: Iterable[Value], wanted: Sequence[Value]
+    ) -> list[Value]:
         """The adjoints of `wanted`, given those of what the block yields."""
         outer, self.adjoints = self.adjoints, {}
         for value, seed in zip(block.yields, seeds):
@@ -93,7 +97,9 @@ class ReverseSweep:
         self.adjoints = outer
         return found
 
-    def mirror(self, block: Block, arg_types: Iterable[Type], body: Callable[..., list[Value]]) -> Block:
+    def mirror(
+        self, block: Block, arg_types: Iterable[Type], body: Callable[..., list[Value]]
+    ) -> Block:
         """The region that reverses `block`."""
         region = b.region(arg_types, body)
         self.mirrors.append(Mirror(block, region))
@@ -108,10 +114,14 @@ class ReverseSweep:
 
     def fuse(self, op: Op) -> bool:
         """Reverse each pass through a region straight after it, so that nothing goes on the tape."""
-        if isinstance(op, ops.While) or (isinstance(op, ops.For) and self.active_floats(op.carried)):
+        if isinstance(op, ops.While) or (
+            isinstance(op, ops.For) and self.active_floats(op.carried)
+        ):
             return False
         seeds, captured = self.seeds(op), self.active_floats(op.captures())
-        with postponed(op, [self.adjoint(x) for x in self.active_floats(op.results)], self.overwrites) as moved:
+        with postponed(
+            op, [self.adjoint(x) for x in self.active_floats(op.results)], self.overwrites
+        ) as moved:
             if not moved:
                 return False
             for region in op.regions:
@@ -132,7 +142,11 @@ class ReverseSweep:
         between = block[block.index(allocation) : block.index(nest)]
         aliases = self.activity.aliases
         touched = aliases.read_by(nest).union(*map(aliases.written_by, between))
-        return op.array not in touched and "sequential" not in nest.iterators and op.array.array_type.ndim == len(nest.extents)
+        return (
+            op.array not in touched
+            and "sequential" not in nest.iterators
+            and op.array.array_type.ndim == len(nest.extents)
+        )
 
 
 @singledispatch
@@ -211,7 +225,10 @@ def _matmul(op: ops.MatMul, sweep: ReverseSweep) -> None:
 @adjoint_of.register
 def _if(op: ops.If, sweep: ReverseSweep) -> None:
     seeds, captured = sweep.seeds(op), sweep.active_floats(op.captures())
-    arms = [sweep.mirror(arm, (), lambda: sweep.reverse_region(arm, seeds, captured)) for arm in op.regions]
+    arms = [
+        sweep.mirror(arm, (), lambda: sweep.reverse_region(arm, seeds, captured))
+        for arm in op.regions
+    ]
     sweep.add_adjoints(captured, b.emit(ops.If(op.condition, *arms)))
 
 
@@ -236,6 +253,8 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
         return sweep.reverse_region(op.body, now.values(), carried + captured)
 
     region = sweep.mirror(op.body, [I64, *(value.type for value in carried)], body)
-    count, descending = (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)
+    count, descending = (
+        (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)
+    )
     loop = ops.For(tuple(seeds[k] for k in places), region, count=count, descending=descending)
     sweep.add_adjoints([*(op.inits[k] for k in places), *captured], b.emit(loop))

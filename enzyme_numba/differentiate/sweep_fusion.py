@@ -24,7 +24,9 @@ def postponed(op: Op, seeds: Sequence[Value], overwrites: Overwrites) -> Iterato
         if not waiting.isdisjoint(other.uses()):
             waiting.update(other.results)
             dependents.append(other)
-    movable = all(other.pure or (isinstance(other, ops.Raise) and other.implicit) for other in dependents)
+    movable = all(
+        other.pure or (isinstance(other, ops.Raise) and other.implicit) for other in dependents
+    )
     if not (movable and waiting.isdisjoint(seeds) and _is_self_contained(op, later, overwrites)):
         yield False
         return
@@ -42,7 +44,9 @@ def _is_self_contained(op: Op, later: Sequence[Op], overwrites: Overwrites) -> b
     if any(e.external for _, e in effects) or not all(map(op.encloses, aliases.written_by(op))):
         return False
     for inner, effect in effects:
-        outside = [array for array in effect.reads if not all(map(op.encloses, aliases.roots[array]))]
+        outside = [
+            array for array in effect.reads if not all(map(op.encloses, aliases.roots[array]))
+        ]
         if any(overwrites.after(inner, array) for array in outside):
             return False
     forward = [inner for other in later for inner in other.walk() if inner in overwrites.position]

@@ -27,7 +27,9 @@ def typed_constant(type_: NumbaType, value: Any) -> Typed:
     if is_real(type_):
         return Typed.of(type_, constant(value, scalar_type(type_)))
     if isinstance(type_, types.Complex):
-        return Typed(type_, tuple(constant(x, scalar_type(type_)) for x in (value.real, value.imag)))
+        return Typed(
+            type_, tuple(constant(x, scalar_type(type_)) for x in (value.real, value.imag))
+        )
     if isinstance(type_, types.BaseTuple):
         return Typed.joining(type_, map(typed_constant, type_, value))
     if isinstance(type_, types.Optional) and value is None:

@@ -14,17 +14,17 @@ from .values import NumbaType, is_array, is_number, is_singleton, members
 _TRUSTED_MODULES = ("numpy", "math", "cmath", "builtins", "_operator")
 _RANDOM = ("numpy.random", "random")
 _WRITERS = {
-    *"put putmask place copyto fill_diagonal put_along_axis nan_to_num shuffle next".split(),
-    *"setitem delitem .fill .sort .put .itemset .at".split(),
+    *["put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis", "nan_to_num", "shuffle", "next"],
+    *["setitem", "delitem", ".fill", ".sort", ".put", ".itemset", ".at"],
     *(name for name in operator.__all__ if name[0] == "i" and name[1:] in operator.__all__),
     *("iand", "ior"),
 }
 _VIEW_MAKERS = {
-    *"asarray asanyarray ascontiguousarray asfortranarray asfarray atleast_1d atleast_2d".split(),
-    *"atleast_3d ravel reshape transpose swapaxes moveaxis rollaxis expand_dims squeeze".split(),
-    *"broadcast_to broadcast_arrays flip fliplr flipud rot90 split array_split hsplit".split(),
-    *"vsplit dsplit real imag diagonal view frombuffer as_strided sliding_window_view".split(),
-    *"trim_zeros getitem".split(),
+    *["asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "asfarray", "atleast_1d", "atleast_2d"],
+    *["atleast_3d", "ravel", "reshape", "transpose", "swapaxes", "moveaxis", "rollaxis", "expand_dims", "squeeze"],
+    *["broadcast_to", "broadcast_arrays", "flip", "fliplr", "flipud", "rot90", "split", "array_split", "hsplit"],
+    *["vsplit", "dsplit", "real", "imag", "diagonal", "view", "frombuffer", "as_strided", "sliding_window_view"],
+    *["trim_zeros", "getitem"],
 }
 _REINTERPRETERS = {".view", "frombuffer", ".ctypes", ".tobytes", ".data"}
 # Where `out` may be given by position, to functions that are not ufuncs.

@@ -143,7 +143,8 @@ def overload_body(function_type: NumbaType, signature: Any) -> tuple[Any, Any] |
     """The dispatcher and the signature behind a call that an `@overload` resolved."""
     chosen = function_type.get_impl_key(signature)
     for template in function_type.templates:
-        for dispatcher, _ in getattr(template, "_impl_cache", {}).values():
+        for entry in getattr(template, "_impl_cache", {}).values():
+            dispatcher = entry[0] if isinstance(entry, tuple) else None  # Intrinsics have others.
             for compiled in dispatcher.overloads.values() if dispatcher else ():
                 if compiled.entry_point is chosen:
                     return dispatcher, compiled.signature

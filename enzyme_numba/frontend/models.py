@@ -29,7 +29,9 @@ ATTRIBUTES: dict[str, list[Model]] = {}
 REWRITES: dict[Any, list[Any]] = {}
 
 
-def _registrar(table: dict[Any, list[Any]], keys: tuple[Any, ...]) -> Callable[[Function], Function]:
+def _registrar(
+    table: dict[Any, list[Any]], keys: tuple[Any, ...]
+) -> Callable[[Function], Function]:
     def register(entry: Function) -> Function:
         for key in keys:
             table.setdefault(key, []).append(entry)

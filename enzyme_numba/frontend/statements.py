@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,7 +27,7 @@ class NumbaCode(Foreign):
     statement: Any
     body: TypedBody
     error_model: str
-    lift: Callable[[dict[str, Typed]], Typed | None] = field(default=lambda variables: None)
+    lift: Callable[[dict[str, Typed]], Typed | None]
 
     @property
     def arg_types(self) -> list[NumbaType]:

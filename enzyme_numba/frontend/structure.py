@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any, Protocol
 
 from numba import types
-from numba.core import ir
 
 from ..ir import builder as b
 from ..ir import ops
@@ -94,7 +93,9 @@ class _Structure:
             return _Paths({})
         return _Paths(variables, {target: TRUE}, {target: 1})
 
-    def block(self, label: int, variables: Variables, header: int | None, index: Value = ZERO) -> _Paths:
+    def block(
+        self, label: int, variables: Variables, header: int | None, index: Value = ZERO
+    ) -> _Paths:
         if items := self.items_of(label, variables):
             step = partial(self.advance, label, variables)
             return self.fork(index < items.count, lambda: step(index), lambda: step(None), header)

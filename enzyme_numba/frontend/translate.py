@@ -63,7 +63,9 @@ def _require_structured(body: TypedBody) -> None:
     if any(isinstance(type_, types.RecursiveCall) for type_ in body.types.values()):
         raise NotModelled("it is recursive")
     sources = (getattr(statement, "value", None) for statement in body.statements())
-    if any(isinstance(source, ir.Global) and source.value is eh.mark_try_block for source in sources):
+    if any(
+        isinstance(source, ir.Global) and source.value is eh.mark_try_block for source in sources
+    ):
         raise NotModelled("it contains `try`")
 
 
@@ -156,8 +158,15 @@ class _Statement:
     to need a derivative, it is translated again with `lifting` on, which looks harder.
     """
 
-    def __init__(self, frame: Frame, statement: Any, operands: Variables, lifting: bool = False) -> None:
-        self.frame, self.statement, self.operands, self.lifting = frame, statement, operands, lifting
+    def __init__(
+        self, frame: Frame, statement: Any, operands: Variables, lifting: bool = False
+    ) -> None:
+        self.frame, self.statement, self.operands, self.lifting = (
+            frame,
+            statement,
+            operands,
+            lifting,
+        )
         assigns = isinstance(statement, ir.Assign)
         self.result_type = frame.type_of(statement.target.name) if assigns else types.none
         self.name, self.effects = "this statement", dict[str, bool]()
@@ -177,7 +186,9 @@ class _Statement:
             return _Statement(self.frame, self.statement, operands, lifting=True).modelled()
         return None
 
-    def passed_through(self, reason: str = "it has no derivative rule") -> Typed:
+    def passed_through(
+        self, reason: str = "it has no derivative rule", can_lift: bool = True
+    ) -> Typed:
         code = NumbaCode(
             f"{self.name}: {reason}",
             part_types(self.result_type),
@@ -185,10 +196,12 @@ class _Statement:
             statement=self.statement,
             body=self.frame.body,
             error_model=self.frame.error_model,
-            lift=self.lifted,
+            lift=self.lifted if can_lift else lambda operands: None,
             **self.effects,
         )
-        parts = tuple(p for name in operand_names(self.statement) for p in self.operands[name].parts)
+        parts = tuple(
+            p for name in operand_names(self.statement) for p in self.operands[name].parts
+        )
         source = getattr(self.statement, "value", None)
         kind = ops.Global if isinstance(source, ir.Const | ir.Global | ir.FreeVar) else ops.Opaque
         return Typed(self.result_type, b.emit(kind(code, parts)))
@@ -206,7 +219,9 @@ class _Statement:
                 return NONE
             case ir.SetItem() | ir.StaticSetItem():
                 target, value = self[statement.target], self[statement.value]
-                return self.apply(operator.setitem, statement, [target, self.index(statement), value])
+                return self.apply(
+                    operator.setitem, statement, [target, self.index(statement), value]
+                )
             case ir.Print() | ir.DynamicRaise():
                 self.effects = {"writes": False, "aliases": False}
         raise NotModelled
@@ -259,7 +274,9 @@ class _Statement:
                 items = map(self.frame.cast, map(self.__getitem__, expr.items), self.result_type)
                 return Typed.joining(self.result_type, items)
             case "build_list":
-                return self.first_model(MODELS.get(expr.op, ()), expr.op, [self[v] for v in expr.items])
+                return self.first_model(
+                    MODELS.get(expr.op, ()), expr.op, [self[v] for v in expr.items]
+                )
             case "getiter" | "exhaust_iter":
                 self.effects = {"external": False} if expr.op == "exhaust_iter" else self.effects
                 return self.first_model(MODELS[expr.op], expr.op, [self[expr.value]])
@@ -288,7 +305,9 @@ class _Statement:
 
     def call(self, expr: Any) -> Typed:
         callee, signature = self[expr.func], self.frame.body.signatures[expr]
-        args = [self[arg] for arg in expr.args] + (self[expr.vararg].members() if expr.vararg else [])
+        args = [self[arg] for arg in expr.args] + (
+            self[expr.vararg].members() if expr.vararg else []
+        )
         kwargs = {name: self[arg] for name, arg in expr.kws}
         match kind := callee.type:
             case types.Dispatcher():
@@ -302,13 +321,14 @@ class _Statement:
                 return self.apply(type(kind), expr, args, kwargs)
             case types.Function():
                 return self.apply(kind.typing_key, expr, args, kwargs, kind)
-            case types.ExternalFunctionPointer():
-                self.name, self.effects = "the call to a C function", {}
-                raise NotModelled
-        self.name, self.effects = "this call", {}
-        raise NotModelled
+        is_c = isinstance(kind, types.ExternalFunctionPointer)
+        self.name, self.effects = "the call to a C function" if is_c else "this call", {}
+        models = MODELS.get(type(kind), ())
+        return self.first_model(models, kind, [callee, *args], kwargs, signature.return_type)
 
-    def inline(self, dispatcher: Any, signature: Any, args: Sequence[Typed], kwargs: Variables) -> Typed:
+    def inline(
+        self, dispatcher: Any, signature: Any, args: Sequence[Typed], kwargs: Variables
+    ) -> Typed:
         def given(index: int, _: Any, value: Typed) -> Typed:
             return self.frame.cast(value, signature.args[index])
 
@@ -348,7 +368,11 @@ class _Statement:
             return self.first_version(attribute_overloads(args[0].type, callee[1:]), args, kwargs)
         function_type = function_type or typing_context.resolve_value_type(callee)
         is_users = not effects.is_library(callee)
-        if (self.lifting or is_users) and signature and (found := overload_body(function_type, signature)):
+        if (
+            (self.lifting or is_users)
+            and signature
+            and (found := overload_body(function_type, signature))
+        ):
             return self.inline(*found, args, kwargs)
         raise NotModelled
 
@@ -379,9 +403,11 @@ class _Statement:
     def iterator(self, items: Items) -> Typed:
         """Numba makes the iterator too, in case it goes anywhere but into a `for` loop."""
         self.effects = effects.HARMLESS | {"raises": False}
-        return Typed(self.result_type, self.passed_through().parts, items)
+        return Typed(self.result_type, self.passed_through(can_lift=False).parts, items)
 
-    def first_version(self, versions: Sequence[Any], args: Sequence[Typed], kwargs: Variables) -> Typed:
+    def first_version(
+        self, versions: Sequence[Any], args: Sequence[Typed], kwargs: Variables
+    ) -> Typed:
         for version in versions if self.lifting else ():
             with suppress(NotModelled), b.undone_on_error():
                 return self.frame.call(version, *args, **kwargs)

@@ -80,7 +80,9 @@ def _float_mul(x: Value, y: Value) -> Folded:
 
 def _float_div(x: Value, y: Value) -> Folded:
     divisor = number_of(y)
-    exact = divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 and 1e-30 < abs(divisor) < 1e30
+    exact = (
+        divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 and 1e-30 < abs(divisor) < 1e30
+    )
     return x * (1 / divisor) if exact else None
 
 
@@ -256,7 +258,9 @@ def _access(op: ops.Access) -> Folded:
 @fold.register
 def _mapped_access(op: ops.MappedAccess) -> Folded:
     view = op.array.owner
-    return op.but(array=view.base, map=view.map.after(op.map)) if isinstance(view, ops.View) else None
+    return (
+        op.but(array=view.base, map=view.map.after(op.map)) if isinstance(view, ops.View) else None
+    )
 
 
 def does_nothing(op: Op) -> bool:

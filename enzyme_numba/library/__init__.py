@@ -12,5 +12,6 @@ from . import (  # noqa: F401
     reductions,
     scalars,
     shapes,
+    stop_gradient,
     tuples,
 )

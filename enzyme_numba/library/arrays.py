@@ -119,7 +119,11 @@ def common_shape(values: Sequence[Typed]) -> list[Value]:
     shape: list[Value] = [ONE] * max(map(len, shapes), default=0)
     for own in shapes:
         for axis, length in enumerate(own, len(shape) - len(own)):
-            shape[axis] = shape[axis] if length is ONE else b.select(shape[axis].equals(1), length, shape[axis])
+            shape[axis] = (
+                shape[axis]
+                if length is ONE
+                else b.select(shape[axis].equals(1), length, shape[axis])
+            )
     return shape
 
 

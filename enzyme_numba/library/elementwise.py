@@ -38,7 +38,9 @@ def array_expression(call: Call, variables: dict[str, Typed]) -> Typed:
         function, operands = tree
         return frame.call(function, *(evaluate(operand, elements) for operand in operands))
 
-    return map_elements(call.result, lambda *x: evaluate(call.callee, dict(zip(variables, x))), *values)
+    return map_elements(
+        call.result, lambda *x: evaluate(call.callee, dict(zip(variables, x))), *values
+    )
 
 
 def _into(call: Call, ufunc: Any, args: Sequence[Typed], out: Typed) -> Typed:
@@ -55,9 +57,16 @@ def ufunc_call(call: Call, *args: Typed) -> Typed:
         return _into(call, ufunc, args[:-1], args[-1])
     if is_array(call.result):
         return map_elements(call.result, lambda *x: apply_ufunc(call, ufunc, x), *args)
-    if not is_number(call.result) or call.callee in OPERATORS and not any(is_array(a.type) for a in args):
+    if (
+        not is_number(call.result)
+        or (call.callee in OPERATORS
+        and not any(is_array(a.type) for a in args))
+    ):
         raise NotModelled
-    numbers = [call.frame.call(operator.getitem, a, Typed.tuple_of([])) if is_array(a.type) else a for a in args]
+    numbers = [
+        call.frame.call(operator.getitem, a, Typed.tuple_of([])) if is_array(a.type) else a
+        for a in args
+    ]
     return convert(apply_ufunc(call, ufunc, numbers), call.result)
 
 

@@ -42,7 +42,10 @@ def make_slice(call: Call, *args: Typed) -> Typed:
     stride = ONE if step.type == types.none else as_index(step)
     first = b.select(stride < 0, constant(LARGEST), ZERO)
     last = b.select(stride < 0, constant(-LARGEST - 1), constant(LARGEST))
-    ends = (end if given.type == types.none else as_index(given) for given, end in ((start, first), (stop, last)))
+    ends = (
+        end if given.type == types.none else as_index(given)
+        for given, end in ((start, first), (stop, last))
+    )
     return Typed.of(call.result, *ends, stride)
 
 
@@ -121,11 +124,15 @@ def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
             shape.append(next(lengths))
         else:
             rows.append((position(as_index(entry), next(lengths)), None, ZERO))
-    advanced = [k for k, entry in enumerate(entries) if is_array(entry.type) or is_number(entry.type)]
+    advanced = [
+        k for k, entry in enumerate(entries) if is_array(entry.type) or is_number(entry.type)
+    ]
     if picks and advanced != list(range(advanced[0], advanced[-1] + 1)):
         raise NotModelled  # NumPy then moves their axes to the front.
     axes = range(len(shape))
-    map_ = tuple((start, *(step if d == axis else ZERO for d in axes)) for start, axis, step in rows)
+    map_ = tuple(
+        (start, *(step if d == axis else ZERO for d in axes)) for start, axis, step in rows
+    )
     return _Subscript(shape, AffineMap(len(shape), map_), picks)
 
 
@@ -142,7 +149,9 @@ def _picked(subscript: _Subscript) -> tuple[Shape, Callable[[Sequence[Value]], S
 
     def locate(point: Sequence[Value]) -> Shape:
         here = point[first : first + len(inner)]
-        chosen = (position(as_index(arrays.get(p, here)), subscript.shape[k]) for k, p in picks.items())
+        chosen = (
+            position(as_index(arrays.get(p, here)), subscript.shape[k]) for k, p in picks.items()
+        )
         return [*point[:first], *chosen, *point[first + len(inner) :]]
 
     return [*subscript.shape[:first], *inner, *subscript.shape[after:]], locate
@@ -153,7 +162,9 @@ def get_item(call: Call, array: Typed, index: Typed) -> Typed:
     subscript = _subscript(call, array, index)
     if subscript.picks:
         view, (shape, locate) = _view(array, subscript), _picked(subscript)
-        return fill_by(arrays.allocate(call.result, shape), lambda *at: arrays.get(view, locate(at)))
+        return fill_by(
+            arrays.allocate(call.result, shape), lambda *at: arrays.get(view, locate(at))
+        )
     if is_array(call.result):
         return arrays.viewed(array, call.result, subscript.shape, subscript.map)
     return arrays.get(array, subscript.map(()))

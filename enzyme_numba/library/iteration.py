@@ -10,7 +10,7 @@ from numba import types
 
 from ..frontend.casts import convert
 from ..frontend.models import Call, attribute, model
-from ..frontend.values import NotModelled, Items, Typed, is_array
+from ..frontend.values import Items, NotModelled, Typed, is_array
 from ..ir import builder as b
 from ..ir.core import ZERO, Value, constant
 from . import arrays

@@ -41,7 +41,9 @@ def _remainder(x: Value, y: Value) -> Value:
         return x % y
     rest = b.apply("fmod", x, y)
     signed_zero = b.apply("copysign", 0, y)
-    return b.select(rest.equals(0), rest + signed_zero, b.select((rest < 0) ^ (y < 0), rest + y, rest))
+    return b.select(
+        rest.equals(0), rest + signed_zero, b.select((rest < 0) ^ (y < 0), rest + y, rest)
+    )
 
 
 def _floor_divide(x: Value, y: Value) -> Value:
@@ -84,7 +86,7 @@ def _primitive(name: str) -> Callable[..., Value]:
     return partial(b.apply, name)
 
 
-_SAME_NAME = [*LIBM, *"sqrt exp exp2 expm1 log log2 log10 log1p sin cos tanh copysign".split()]
+_SAME_NAME = [*LIBM, *["sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tanh", "copysign"]]
 _RENAMED = {
     "subtract": "sub",
     "divide": "div",
@@ -101,7 +103,7 @@ _RENAMED = {
     "invert": "not",
     "left_shift": "shl",
     "right_shift": "shr",
-    **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
 }
 
 REAL: dict[str, Callable[..., Value]] = {

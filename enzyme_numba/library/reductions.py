@@ -22,7 +22,9 @@ from .shapes import flat
 
 
 def total(shape: arrays.Shape, type_: NumbaType, term: Typed) -> Typed:
-    return Typed(type_, b.generic(shape, lambda *_: convert(element(term), type_).parts, "reduction"))
+    return Typed(
+        type_, b.generic(shape, lambda *_: convert(element(term), type_).parts, "reduction")
+    )
 
 
 def sum_over(a: Typed, axis: int, type_: NumbaType) -> Typed:
@@ -61,7 +63,9 @@ def mean(call: Call, a: Typed) -> Typed:
     size = b.product(a.shape)
     if call.frame.error_model == "python":
         b.require(size > 0, ZeroDivisionError, "division by zero")
-    return compute("divide", [total(a.shape, call.result, a), Typed.index(size)], call.result, call.result)
+    return compute(
+        "divide", [total(a.shape, call.result, a), Typed.index(size)], call.result, call.result
+    )
 
 
 @model(np.prod, ".prod", np.cumsum, ".cumsum", np.cumprod, ".cumprod")

@@ -119,9 +119,13 @@ def absolute(call: Call, x: Typed) -> Typed:
 
 @model(max, min)
 def extreme(call: Call, *args: Typed) -> Typed:
-    given = args[0].members() if len(args) == 1 and isinstance(args[0].type, types.BaseTuple) else args
+    given = (
+        args[0].members() if len(args) == 1 and isinstance(args[0].type, types.BaseTuple) else args
+    )
     _require_numbers(*given)
-    return reduce(lambda *pair: compute(call.callee.__name__, pair, call.result, call.result), given)
+    return reduce(
+        lambda *pair: compute(call.callee.__name__, pair, call.result, call.result), given
+    )
 
 
 @model(round)
@@ -152,7 +156,9 @@ def negation(call: Call, x: Typed) -> Typed:
 @model(operator.is_, operator.is_not)
 def identity(call: Call, x: Typed, y: Typed) -> Typed:
     other = y if x.type == types.none else x
-    if types.none not in (x.type, y.type) or (is_singleton(other.type) and other.type != types.none):
+    if types.none not in (x.type, y.type) or (
+        is_singleton(other.type) and other.type != types.none
+    ):
         raise NotModelled
     optional = isinstance(other.type, types.Optional)
     is_none = ~other.parts[0] if optional else TRUE if other.type == types.none else FALSE

@@ -25,5 +25,7 @@ def digamma(given: Value) -> Value:
     for step in range(_SHIFT):
         result = result - 1 / (positive + step)
     turn = math.pi * (x - b.apply("rint", x))
-    (result,) = b.if_else(x > 0, lambda: [result], lambda: [result - math.pi / b.apply("tan", turn)])
+    (result,) = b.if_else(
+        x > 0, lambda: [result], lambda: [result - math.pi / b.apply("tan", turn)]
+    )
     return b.cast(result, given.type)

@@ -36,6 +36,11 @@ def get_item(call: Call, value: Typed, index: Typed) -> Typed:
     return Typed(value.type.dtype, chosen)
 
 
+@model(tuple)
+def as_tuple(call: Call, value: Typed) -> Typed:
+    return Typed.joining(call.result, _members(value))
+
+
 @model(operator.add)
 def concatenate(call: Call, first: Typed, second: Typed) -> Typed:
     return Typed.tuple_of(_members(first) + _members(second))

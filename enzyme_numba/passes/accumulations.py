@@ -40,7 +40,9 @@ def _place_of(access: ops.Access | ops.MappedAccess) -> Any:
 
 
 def _same_element(read: ops.Load | ops.Element, write: ops.Store | ops.Assign) -> bool:
-    plain = all(getattr(op, "mask", TRUE) is TRUE and getattr(op, "lanes", 1) == 1 for op in (read, write))
+    plain = all(
+        getattr(op, "mask", TRUE) is TRUE and getattr(op, "lanes", 1) == 1 for op in (read, write)
+    )
     same_place = read.array is write.array and _place_of(read) == _place_of(write)
     return plain and same_place and read.parent is write.parent
 
@@ -49,7 +51,9 @@ def promote_accumulations(function: Function) -> Function:
     """Turn accumulations into one element into a sum, if their loop only accumulates there."""
     aliases = Aliases(function)
     for loop in reversed(function.body.find(ops.For)):
-        others = [op for op in loop.body.walk() if not (op.regions or isinstance(op, ops.Accumulate))]
+        others = [
+            op for op in loop.body.walk() if not (op.regions or isinstance(op, ops.Accumulate))
+        ]
         used = set().union(*map(aliases.read_by, others), *map(aliases.written_by, others))
         for op in loop.body.find(ops.Accumulate):
             path = _up_to(op, loop)

@@ -35,13 +35,20 @@ class _Peeler(Rewriter):
     def interior(self, loop: ops.For, op: ops.Apply) -> _Interior | None:
         if op.name not in ("wrap", "mod", "min", "max") or op.result.type != I64:
             return None
-        moving, bound = op.args if op.name in ("wrap", "mod") or loop.encloses(op.args[0]) else op.args[::-1]
+        moving, bound = (
+            op.args if op.name in ("wrap", "mod") or loop.encloses(op.args[0]) else op.args[::-1]
+        )
         index = self.inside[moving.owner].value if moving.owner in self.inside else moving
         slope, offset = self.polynomials[index].split(loop.index)
         if slope.number != 1 or any(map(loop.encloses, [*offset.atoms, bound])):
             return None
         at_zero, at_bound = offset * -1, self.polynomials[bound] - offset
-        ends = {"wrap": (at_zero, None), "mod": (at_zero, at_bound), "max": (at_bound, None), "min": (None, at_bound + 1)}
+        ends = {
+            "wrap": (at_zero, None),
+            "mod": (at_zero, at_bound),
+            "max": (at_bound, None),
+            "min": (None, at_bound + 1),
+        }
         return _Interior(index, *ends[op.name])
 
     def visit(self, op: Op) -> Sequence[Value]:
@@ -59,14 +66,24 @@ class _Peeler(Rewriter):
         count = b.apply("max", self[op.count], 0)
         first, stop = ZERO, count
         for interior in interiors.values():
-            first = b.apply("max", first, interior.first.emit(self.__getitem__)) if interior.first else first
-            stop = b.apply("min", stop, interior.stop.emit(self.__getitem__)) if interior.stop else stop
+            first = (
+                b.apply("max", first, interior.first.emit(self.__getitem__))
+                if interior.first
+                else first
+            )
+            stop = (
+                b.apply("min", stop, interior.stop.emit(self.__getitem__))
+                if interior.stop
+                else stop
+            )
         first = b.apply("min", first, count)
         stop = b.apply("max", stop, first)
         parts = [(ZERO, first, {}), (first, stop, interiors), (stop, count, {})]
         sums: list[Value] = [zero(term.type) for term in op.terms]
         for start, end, self.inside in parts[:: -1 if op.descending else 1]:
-            found = b.for_loop(end - start, lambda k: self.inline(op.body, [start + k]), (), op.descending)
+            found = b.for_loop(
+                end - start, lambda k: self.inline(op.body, [start + k]), (), op.descending
+            )
             sums = list(map(added, sums, found))
         self.inside = {}
         return sums

@@ -46,7 +46,9 @@ class _Bounds(Rewriter):
                 return self[first]
             case "min" | "max" if (ascending := holds(y - x)) or holds(x - y):
                 return self[first if ascending == (name == "min") else second]
-            case "lt" | "le" if (true := holds(y - x - (name == "lt"))) or holds(x - y - (name == "le")):
+            case "lt" | "le" if (true := holds(y - x - (name == "lt"))) or holds(
+                x - y - (name == "le")
+            ):
                 return TRUE if true else FALSE
             case "eq" | "ne" if (same := x == y) or holds(y - x - 1) or holds(x - y - 1):
                 return TRUE if same == (name == "eq") else FALSE

@@ -22,15 +22,26 @@ class _Chunker(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.CacheGrow):
             return [self[op.cache]]
-        growing = {x.cache for x in op.body.ops if isinstance(x, ops.CacheGrow)} if isinstance(op, ops.While) else set()
-        return self.chunked(op, growing) if growing and isinstance(op, ops.While) else super().visit(op)
+        growing = (
+            {x.cache for x in op.body.ops if isinstance(x, ops.CacheGrow)}
+            if isinstance(op, ops.While)
+            else set()
+        )
+        return (
+            self.chunked(op, growing)
+            if growing and isinstance(op, ops.While)
+            else super().visit(op)
+        )
 
     def chunked(self, op: ops.While, growing: set[Value]) -> Sequence[Value]:
         plain = [k for k, value in enumerate(op.carried) if value not in growing]
 
         def chunk(_: Value, done: Value, *carried: Value) -> Sequence[Value]:
             room = done * 2 + _FIRST_CHUNK
-            state = [b.one(ops.CacheGrow(x, room)) if old in growing else x for old, x in zip(op.carried, carried)]
+            state = [
+                b.one(ops.CacheGrow(x, room)) if old in growing else x
+                for old, x in zip(op.carried, carried)
+            ]
 
             def with_plain(values: Sequence[Value]) -> list[Value]:
                 return [dict(zip(plain, values)).get(k, value) for k, value in enumerate(state)]

@@ -11,12 +11,14 @@ from ..ir.core import Function, Op, Value
 from ..ir.rewrite import Rewriter
 from .dead_code import remove_dead_code
 
+_DEEPEST = 32  # Library functions written in terms of each other.
+
 
 def expand_active_calls(function: Function, inputs: Sequence[int], outputs: slice) -> Function:
     """One op may only look active because of another, so nothing is refused while any expands."""
-    while True:
-        body = remove_dead_code(Rewriter().rewrite(function)).body
-        function = Function(function.name, body)
+    function = Rewriter().rewrite(function)
+    for _ in range(_DEEPEST):
+        body = remove_dead_code(function).body
         activity = Activity(function, [body.args[k] for k in inputs], body.yields[outputs])
         active = [op for op in body.find(ops.Opaque) if activity.needs_rule(op)]
         if not active:
@@ -24,8 +26,9 @@ def expand_active_calls(function: Function, inputs: Sequence[int], outputs: slic
         expander = _Expander(set(active))
         function = expander.rewrite(function)
         if not expander.progressed:
-            first = active[0]
-            raise refusal(first.location, f"cannot differentiate {first.code.name}.", first.code.way_out)
+            break
+    code = active[0].code
+    raise refusal(active[0].location, f"cannot differentiate {code.name}.", code.way_out)
 
 
 class _Expander(Rewriter):
@@ -35,6 +38,8 @@ class _Expander(Rewriter):
 
     def visit(self, op: Op) -> Sequence[Value]:
         wanted = isinstance(op, ops.Opaque) and op in self.active
-        results = op.code.expand(self.all(op.args)) if wanted and isinstance(op, ops.Opaque) else None
+        results = (
+            op.code.expand(self.all(op.args)) if wanted and isinstance(op, ops.Opaque) else None
+        )
         self.progressed |= results is not None
         return super().visit(op) if results is None else results

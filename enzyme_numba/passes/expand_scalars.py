@@ -38,6 +38,8 @@ class _Expander(Rewriter):
         if isinstance(op, ops.CheckIndex):
             index, length = self[op.index], self[op.length]
             outside = b.cast(index + length, U64) >= b.cast(length * 2, U64)
-            b.emit(ops.Raise(self[op.when] & outside, IndexError, ("index is out of bounds",), True))
+            b.emit(
+                ops.Raise(self[op.when] & outside, IndexError, ("index is out of bounds",), True)
+            )
             return [index]
         return super().visit(op)

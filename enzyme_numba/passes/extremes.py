@@ -35,7 +35,9 @@ class _Extremes(Rewriter):
         """One iteration can be repeated on its own if the loop writes only to its own arrays."""
         repeatable = all(map(loop.encloses, self.activity.aliases.written_by(loop)))
         repeatable &= not any(op.effects().external for op in loop.walk())
-        numbers = all(is_float(value.type) or not self.activity.has_shadow(value) for value in loop.carried)
+        numbers = all(
+            is_float(value.type) or not self.activity.has_shadow(value) for value in loop.carried
+        )
         return repeatable and numbers and self.activity.is_active(loop.results[search.place])
 
     def isolated(self, loop: ops.For, search: Search) -> Sequence[Value]:
@@ -56,5 +58,7 @@ class _Extremes(Rewriter):
 
         inits = self.all(loop.inits)
         types = [loop.index.type, *(value.type for value in loop.carried)]
-        winner, *results = b.for_loop(self[loop.count], body, [constant(-1), *detached(inits)], types=types)
+        winner, *results = b.for_loop(
+            self[loop.count], body, [constant(-1), *detached(inits)], types=types
+        )
         return [*b.if_else(winner >= 0, again, lambda: inits), *results[len(inits) :]]

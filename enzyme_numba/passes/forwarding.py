@@ -58,7 +58,9 @@ class _Forwarder(Rewriter):
             for cell, store in self.unread.items()
             if read.isdisjoint(self.aliases.roots[cell.array]) and not may_raise
         }
-        after = {c: v for c, v in self.known.items() if written.isdisjoint(self.aliases.roots[c.array])}
+        after = {
+            c: v for c, v in self.known.items() if written.isdisjoint(self.aliases.roots[c.array])
+        }
         self.known = after if axes_of(op) else self.known
         results = super().visit(op)
         self.known = after

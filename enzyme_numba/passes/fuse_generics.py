@@ -48,8 +48,15 @@ def _fills_temporary(write: ops.Assign) -> bool:
     if not isinstance(allocation, ops.Alloc) or set(axes) != set(range(len(nest.extents))):
         return False
     whole = allocation.shape == tuple(nest.extents[axis] for axis in axes if axis is not None)
-    alone = not any(op.effects().writes or op.effects().external for op in nest.walk() if op is not write)
-    return whole and alone and write.parent is nest.body and not (nest.results or nest.body.find(ops.Generic))
+    alone = not any(
+        op.effects().writes or op.effects().external for op in nest.walk() if op is not write
+    )
+    return (
+        whole
+        and alone
+        and write.parent is nest.body
+        and not (nest.results or nest.body.find(ops.Generic))
+    )
 
 
 def _sole_consumer(write: ops.Assign, reads: Sequence[Op]) -> ops.Generic | None:
@@ -57,9 +64,15 @@ def _sole_consumer(write: ops.Assign, reads: Sequence[Op]) -> ops.Generic | None
     if len(elements) < len(reads) or len({op.nest for op in elements}) != 1:
         return None
     nest, block = elements[0].nest, write.nest.parent
-    if nest.body.find(ops.Generic) or nest.parent is not block or block.ops.index(nest) <= block.ops.index(write.nest):
+    if (
+        nest.body.find(ops.Generic)
+        or nest.parent is not block
+        or block.ops.index(nest) <= block.ops.index(write.nest)
+    ):
         return None
-    moving = {d for row in elements[0].map.rows for d, step in enumerate(row[1:]) if step is not ZERO}
+    moving = {
+        d for row in elements[0].map.rows for d, step in enumerate(row[1:]) if step is not ZERO
+    }
     stretched = any(d not in moving and extent is not ONE for d, extent in enumerate(nest.extents))
     repeats = stretched or len({op.map for op in elements}) > 1
     return None if repeats and size(write.nest.body) > _CHEAP_TO_REPEAT else nest
@@ -86,7 +99,9 @@ class _Fuser(Rewriter):
             return b.emit(read.but(map=map_))
         write, outer = self.producers[op.array], self.point
         axes = _axes(write.map)
-        self.point = AffineMap(map_.dimensions, tuple(map_.rows[axes.index(d)] for d in range(len(axes))))
+        self.point = AffineMap(
+            map_.dimensions, tuple(map_.rows[axes.index(d)] for d in range(len(axes)))
+        )
         self.inline(write.nest.body, self.point(self.all(self.indices)))
         self.point = outer
         return [self[write.value]]

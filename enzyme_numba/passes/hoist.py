@@ -29,7 +29,9 @@ class _Level(NamedTuple):
 
 def _order_of_errors_matters(loop: Op) -> bool:
     return any(
-        isinstance(op, ops.Opaque | ops.Raise) and op.effects().raises and not getattr(op, "implicit", False)
+        isinstance(op, ops.Opaque | ops.Raise)
+        and op.effects().raises
+        and not getattr(op, "implicit", False)
         for op in loop.walk()
     )
 
@@ -46,7 +48,9 @@ class _Hoister(Rewriter):
     def region(self, block: Block) -> Block:
         assert block.owner
         is_loop = bool(axes_of(block.owner))
-        self.levels.append(_Level(block.owner, is_loop and not _order_of_errors_matters(block.owner)))
+        self.levels.append(
+            _Level(block.owner, is_loop and not _order_of_errors_matters(block.owner))
+        )
         copy = super().region(block)
         self.levels.pop()
         return copy

@@ -60,7 +60,9 @@ class _Loops(Rewriter):
     def count_of(self, op: ops.While) -> Value | None:
         """The number of iterations, if the loop runs until its index reaches a fixed bound."""
         test = op.body.yields[-1].owner
-        if not (isinstance(test, ops.Apply) and test.name in ("lt", "le") and test.args[0].type == I64):
+        if not (
+            isinstance(test, ops.Apply) and test.name in ("lt", "le") and test.args[0].type == I64
+        ):
             return None
         room = self.polynomials[test.args[1]] - self.polynomials[test.args[0]] - (test.name == "lt")
         slope, rest = room.split(op.index)
@@ -79,7 +81,9 @@ class _Loops(Rewriter):
         kept = [k for k in range(len(inits)) if k not in steps and k not in unchanged]
 
         def all_carried(done: Value, values: Sequence[Value]) -> list[Value]:
-            known = {k: inits[k] + done * step for k, step in steps.items()} | dict(zip(kept, values))
+            known = {k: inits[k] + done * step for k, step in steps.items()} | dict(
+                zip(kept, values)
+            )
             return [known.get(k, init) for k, init in enumerate(inits)]
 
         def body(index: Value, *values: Value) -> Sequence[Value]:

@@ -24,7 +24,11 @@ def privatise_scratch(function: Function) -> Function:
         if allocation.result in escaping or not accesses or len(accesses) < len(uses):
             continue
         nest = _filling_nest(allocation, accesses[0], polynomials)
-        if nest and nest.parent is not allocation.parent and _comes_first(nest, accesses, polynomials):
+        if (
+            nest
+            and nest.parent is not allocation.parent
+            and _comes_first(nest, accesses, polynomials)
+        ):
             allocation.parent.ops.remove(allocation)
             allocation.parent, allocation.zeroed = nest.parent, False
             nest.parent.ops.insert(nest.parent.ops.index(nest), allocation)
@@ -47,7 +51,9 @@ def _filling_nest(allocation: ops.Alloc, write: Op, polynomials: Polynomials) ->
     return None
 
 
-def _comes_first(nest: Op, accesses: Sequence[ops.Access | ops.MappedAccess], polynomials: Polynomials) -> bool:
+def _comes_first(
+    nest: Op, accesses: Sequence[ops.Access | ops.MappedAccess], polynomials: Polynomials
+) -> bool:
     """Whether each access is later in the nest's block, or is to the element that was just set."""
 
     def is_safe(access: ops.Access | ops.MappedAccess) -> bool:

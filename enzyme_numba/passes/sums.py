@@ -37,7 +37,9 @@ def _only_adds(op: Op, partial_sums: set[Value]) -> bool:
         yielded = [k for k, value in enumerate(op.body.yields) if value in partial_sums]
         return inside and yielded == places and sum(among) == len(places)
     if op.regions:
-        if any(among) or not all(_only_adds(inner, partial_sums) for r in op.regions for inner in r.ops):
+        if any(among) or not all(
+            _only_adds(inner, partial_sums) for r in op.regions for inner in r.ops
+        ):
             return False
         merged = zip(op.results, *(region.yields for region in op.regions))
         return all(_merges(result, arms, partial_sums, op) for result, *arms in merged)
@@ -53,12 +55,16 @@ def _merges(result: Value, arms: Sequence[Value], partial_sums: set[Value], op: 
     if partial_sums.isdisjoint(arms):
         return True
     partial_sums.add(result)
-    return not isinstance(op, ops.Generic) and all(arm in partial_sums or is_undef(arm) for arm in arms)
+    return not isinstance(op, ops.Generic) and all(
+        arm in partial_sums or is_undef(arm) for arm in arms
+    )
 
 
 class _Sums(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
-        sums = [k for k in range(len(op.inits)) if _is_sum(op, k)] if isinstance(op, ops.For) else []
+        sums = (
+            [k for k in range(len(op.inits)) if _is_sum(op, k)] if isinstance(op, ops.For) else []
+        )
         if not (sums and isinstance(op, ops.For)):
             return super().visit(op)
         kept = [k for k in range(len(op.inits)) if k not in sums]
@@ -66,7 +72,9 @@ class _Sums(Rewriter):
 
         def body(index: Value, *values: Value) -> Sequence[Value]:
             given = dict(zip(kept, values))
-            carried = [zero(value.type) if k in sums else given[k] for k, value in enumerate(op.carried)]
+            carried = [
+                zero(value.type) if k in sums else given[k] for k, value in enumerate(op.carried)
+            ]
             found = self.inline(op.body, [index, *carried])
             return [found[k] for k in order]
 

@@ -58,7 +58,11 @@ class _Planner:
                 lanes = plan.widths[-1]
                 vectors, rest = divmod(_repeats(op), lanes)
                 rest = rest if number_of(op.count) is not None else 1
-                wide = vectors * _cost_in_lanes(op.body, plan) + _COST_OF_STARTING + 4 * len(op.results)
+                wide = (
+                    vectors * _cost_in_lanes(op.body, plan)
+                    + _COST_OF_STARTING
+                    + 4 * len(op.results)
+                )
                 if (wide := wide + rest * inner[0][0]) < cost:
                     cost, chosen = wide, {op: plan}
             total, plans = total + cost, plans | chosen
@@ -75,10 +79,15 @@ class _Planner:
             return None
         # Iterations after the one that raises must not leave traces where the user can look.
         raises = any(isinstance(op, ops.Raise) and not op.implicit for op in inside)
-        if raises and not all(isinstance(root.owner, ops.Alloc) for root in self.aliases.written_by(loop)):
+        if raises and not all(
+            isinstance(root.owner, ops.Alloc) for root in self.aliases.written_by(loop)
+        ):
             return None
         variation = Variation(loop, self.ranges.polynomials)
-        if any(isinstance(op, ops.Alloc) and not variation.varying.isdisjoint(op.shape) for op in inside):
+        if any(
+            isinstance(op, ops.Alloc) and not variation.varying.isdisjoint(op.shape)
+            for op in inside
+        ):
             return None
         conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
         if conditions is None:

@@ -34,7 +34,9 @@ class _Strips(Rewriter):
         for lanes in plan.widths:
             vectors = (limit - done) >> lanes.bit_length() - 1
             skipped = (*carried, *(zero(term.type) for term in op.terms))
-            found = b.if_else(vectors > 0, lambda: self.strip(op, lanes, done, vectors, carried), lambda: skipped)
+            found = b.if_else(
+                vectors > 0, lambda: self.strip(op, lanes, done, vectors, carried), lambda: skipped
+            )
             carried, sums = found[:kept], list(map(added, sums, found[kept:]))
             done = done + vectors * lanes
 
@@ -64,7 +66,9 @@ class _Strips(Rewriter):
         return [*best, *(b.one(ops.Reduce(total, "add", lanes)) for total in found[len(state) :])]
 
 
-def _winner(loop: ops.For, search: Search, finalists: Sequence[Value], lanes: int) -> Sequence[Value]:
+def _winner(
+    loop: ops.For, search: Search, finalists: Sequence[Value], lanes: int
+) -> Sequence[Value]:
     """The best of the lanes' own winners. Each ends with its iteration, and ties go to the first."""
 
     def in_lane(lane: Value) -> list[Value]:

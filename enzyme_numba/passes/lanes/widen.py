@@ -15,7 +15,7 @@ from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import ONE, TRUE, ZERO, Block, Op, Value, constant, undef, zero
 from ...ir.rewrite import Rewriter
-from ...ir.types import BOOL, I64, Type
+from ...ir.types import BOOL, Type
 from .plan import Plan
 
 _SLOW_AT_ZERO = {"log", "log2", "log10", "pow"}
@@ -80,7 +80,10 @@ class Widener(Rewriter):
             return b.if_else(b.any_lane(mask), lambda: self.masked(mask, region), lambda: skipped)
 
         condition = self[op.condition]
-        then, otherwise = arm(op.then, self.mask & condition), arm(op.otherwise, self.mask & ~condition)
+        then, otherwise = (
+            arm(op.then, self.mask & condition),
+            arm(op.otherwise, self.mask & ~condition),
+        )
         return [b.select(condition, x, y) for x, y in zip(then, otherwise)]
 
     @widen.register
@@ -93,7 +96,10 @@ class Widener(Rewriter):
             idle = [*carried, *(zero(term.type) for term in op.terms)]
             return [b.select(going, new, old) for new, old in zip(found, idle)]
 
-        longest, types = b.one(ops.Reduce(count, "max", self.lanes)), [*map(self.type_of, op.carried)]
+        longest, types = (
+            b.one(ops.Reduce(count, "max", self.lanes)),
+            [*map(self.type_of, op.carried)],
+        )
         return b.for_loop(longest, body, self.all(op.inits), op.descending, types)
 
     @widen.register
@@ -139,7 +145,9 @@ class Widener(Rewriter):
         if op in self.packs:
             pack, starts = self.packs[op]
             indices = (*(self[op.indices[k]] - start for k, start in starts), ZERO)
-            return b.emit(ops.Load(pack, indices, steps=(*[ZERO] * len(starts), ONE), lanes=self.lanes))
+            return b.emit(
+                ops.Load(pack, indices, steps=(*[ZERO] * len(starts), ONE), lanes=self.lanes)
+            )
         load = self.placed(op)
         if load.lanes == 1 and load.mask.lanes > 1:
             return [b.select(load.mask, b.one(load.but(mask=b.any_lane(load.mask & self.mask))), 0)]
@@ -149,7 +157,12 @@ class Widener(Rewriter):
     def _store(self, op: ops.Store) -> Sequence[Value]:
         store = self.placed(op)
         assert isinstance(store, ops.Store)
-        if op.array in self.varying and store.mask is not TRUE and op.mask is TRUE and self.is_uniform(op):
+        if (
+            op.array in self.varying
+            and store.mask is not TRUE
+            and op.mask is TRUE
+            and self.is_uniform(op)
+        ):
             where = {"steps": store.steps, "lanes": self.lanes}
             old = b.one(ops.Load(store.array, store.indices, **where))
             store = store.but(value=b.select(store.mask, store.value, old), mask=TRUE)
@@ -170,8 +183,12 @@ class Widener(Rewriter):
             return b.emit(update)
         for lane in map(constant, range(self.lanes)):  # They may collide, so they take turns.
             pick: Callable[[Value], Value] = lambda value: b.one(ops.Extract(value, lane))  # noqa: E731
-            indices = tuple(pick(index) + step * lane for index, step in zip(update.indices, update.steps))
-            b.emit(ops.Accumulate(update.array, indices, pick(update.value), mask=pick(update.mask)))
+            indices = tuple(
+                pick(index) + step * lane for index, step in zip(update.indices, update.steps)
+            )
+            b.emit(
+                ops.Accumulate(update.array, indices, pick(update.value), mask=pick(update.mask))
+            )
         return ()
 
     def pack(self, read: Op) -> tuple[Value, list[tuple[int, Value]]]:
@@ -181,10 +198,15 @@ class Widener(Rewriter):
         lengths = b.shape_of(array)
         moving = [k for k, (low, high) in enumerate(zip(window.low, window.high)) if low != high]
         starts = [b.apply("max", window.low[k].emit(self.__getitem__), 0) for k in moving]
-        stops = [b.apply("min", (window.high[k] + 1).emit(self.__getitem__), lengths[k]) for k in moving]
+        stops = [
+            b.apply("min", (window.high[k] + 1).emit(self.__getitem__), lengths[k]) for k in moving
+        ]
         shape = [b.apply("max", stop - start, 0) for start, stop in zip(starts, stops)]
         pack = b.alloc(array.element_type, [*shape, constant(self.lanes)])
-        steps = tuple(self.plan.conditions.assuming(low.split(self.loop.index)[0]).emit(self.__getitem__) for low in window.low)
+        steps = tuple(
+            self.plan.conditions.assuming(low.split(self.loop.index)[0]).emit(self.__getitem__)
+            for low in window.low
+        )
         fixed = {k: self.in_first_lane(low) for k, low in enumerate(window.low) if k not in moving}
         ends = [(x, x + steps[k] * (self.lanes - 1), lengths[k]) for k, x in fixed.items()]
         inside = b.all_of((x >= 0) & (x < n) & (y >= 0) & (y < n) for x, y, n in ends)
@@ -196,7 +218,11 @@ class Widener(Rewriter):
             where = fixed | {k: start + at for k, start, at in zip(moving, starts, point)}
             indices = tuple(where[k] for k in sorted(where))
             found = b.one(ops.Load(array, indices, steps=steps, lanes=self.lanes, mask=mask))
-            b.emit(ops.Store(pack, (*point, ZERO), found, steps=(*[ZERO] * len(point), ONE), lanes=self.lanes))
+            b.emit(
+                ops.Store(
+                    pack, (*point, ZERO), found, steps=(*[ZERO] * len(point), ONE), lanes=self.lanes
+                )
+            )
 
         def each_inside() -> Value:
             lanes = b.one(ops.LaneNumbers(self.lanes))
