@@ -122,6 +122,7 @@ class Gradient:
         function, result_type = _prepared(self.primal, args, inputs, slice(1))
         self.check_result(result_type)
         function = with_gradient(isolate_extremes(function, inputs), inputs)
+        function = pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
         function = function if self.strong_zero else weaken_zeros(function)
         parts = list(Rewriter().inline(function.body, [part for arg in args for part in arg.parts]))
         result = Typed(result_type, tuple(parts[: len(parts) - len(inputs)]))

@@ -79,7 +79,9 @@ class ReverseSweep:
         """Emit the adjoints of a block's ops. If `fused`, they are going into that very block."""
         for op in reversed(list(block.ops)):
             seeded = any(not is_zero(self.adjoint(x)) for x in self.active_floats(op.results))
-            if seeded or not self.activity.active.isdisjoint(self.activity.aliases.written_by(op)):
+            # An opaque op can fill a new array with active values, and write to no other.
+            changed = self.activity.aliases.written_by(op).union(op.walk())
+            if seeded or not self.activity.active.isdisjoint(changed):
                 with b.located(op.location):
                     if not (fused and seeded and op.regions and self.fuse(op)):
                         adjoint_of(op, self)
@@ -184,6 +186,8 @@ def _load(op: ops.Load, sweep: ReverseSweep) -> None:
 @adjoint_of.register
 def _write(op: ops.Write, sweep: ReverseSweep) -> None:
     """An overwritten element no longer affects the result, so its adjoint restarts at zero."""
+    if not is_float(op.value.type):
+        return
     shadow = sweep.shadows[op.array]
     sweep.add_adjoint(op.value, b.one(ops.Load(shadow, op.indices, mask=op.mask)))
     if isinstance(op, ops.Store):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.inline_closurecall import length_of_iterator
 
 from .inference import TypedBody, used_variables
 from .values import NotModelled
 
 RETURN = -1  # The label that every `return` jumps to.
 RESULT = "$return"  # The variable that it assigns.
-_HEADER_EXPRESSIONS = ("iternext", "pair_first", "pair_second", "null", "undef")
 
 
 class Graph:
@@ -33,6 +33,9 @@ class Graph:
             if label not in self.loops.get(target, ())
         )
         self.live = self._live_on_entry()
+        self._definitions: dict[str, list[int]] = defaultdict(list)
+        self._uses: dict[str, list[int]] = defaultdict(list)
+        self._index_variables()
 
     def successors(self, label: int) -> list[int]:
         terminator = self.blocks[label].terminator
@@ -52,12 +55,32 @@ class Graph:
         return {s.target.name for s in statements if isinstance(s, ir.Assign)} | {RESULT}
 
     def advance_in(self, label: int) -> Any | None:
-        """The `iternext` statement of a block that does nothing but head a `for` loop."""
-        *statements, terminator = self.blocks[label].body
-        values = [s.value if isinstance(s, ir.Assign) else s for s in statements]
-        kinds = ["copy" if isinstance(v, ir.Var) else getattr(v, "op", None) for v in values]
-        plain = set(kinds) <= {"copy", *_HEADER_EXPRESSIONS} and isinstance(terminator, ir.Branch)
-        return statements[kinds.index("iternext")] if plain and "iternext" in kinds else None
+        """The `iternext` statement of a block that heads a `for` loop."""
+        assignments = (s for s in self.blocks[label].body if isinstance(s, ir.Assign))
+        return next((s for s in assignments if getattr(s.value, "op", None) == "iternext"), None)
+
+    def is_used_once(self, name: str) -> bool:
+        """Whether each value of a variable goes to one statement, or through one `for` loop."""
+        definitions, uses = self._definitions[name], self._uses[name]
+        if len(definitions) > 1 or len(uses) != 1:
+            return len(definitions) == 1 and not uses
+        loops = {
+            h for h, loop in self.loops.items() if uses[0] in loop and definitions[0] not in loop
+        }
+        return not loops or (loops == {uses[0]} and self.advance_in(uses[0]) is not None)
+
+    def _index_variables(self) -> None:
+        measures: set[str] = set()  # Asking an iterator for its length does not use it up.
+        for label, block in self.blocks.items():
+            for statement in block.body:
+                source = getattr(statement, "value", None)
+                if isinstance(statement, ir.Assign):
+                    self._definitions[statement.target.name].append(label)
+                if isinstance(source, ir.Global) and source.value is length_of_iterator:
+                    measures.add(statement.target.name)
+                names = [var.name for var in used_variables(statement)]
+                for name in names if measures.isdisjoint(names) else ():
+                    self._uses[name].append(label)
 
     def _live_on_entry(self) -> dict[int, set[str]]:
         live: dict[int, set[str]] = {RETURN: {RESULT}}

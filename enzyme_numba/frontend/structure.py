@@ -7,11 +7,12 @@ that point, it is guarded by a flag; that is all there is to `break`, `continue`
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
 from numba import types
+from numba.core import ir
 
 from ..ir import builder as b
 from ..ir import ops
@@ -85,7 +86,14 @@ class _Structure:
         for statement in self.graph.blocks[label].body:
             if statement is not skip:
                 self.statements.execute(statement, variables)
+                if isinstance(statement, ir.Assign):
+                    self.forget_shared_items(statement.target.name, variables)
         return variables
+
+    def forget_shared_items(self, name: str, variables: Variables) -> None:
+        """An iterator that may be used twice has a state, which only Numba keeps."""
+        if variables[name].items and not self.graph.is_used_once(name):
+            variables[name] = replace(variables[name], items=None)
 
     def jump(self, target: int, variables: Variables) -> _Paths:
         if self.graph.only_raises(target):

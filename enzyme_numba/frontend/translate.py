@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,7 +17,7 @@ from numba.core.unsafe import eh
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Location
+from ..ir.core import TRUE, Location, Value
 from . import effects
 from .casts import convert, typed_constant
 from .graph import RESULT, Graph
@@ -27,10 +29,21 @@ from .inference import (
     typer_for,
     typing_context,
 )
-from .models import ATTRIBUTES, MODELS, REWRITES, Call, Model
+from .models import ATTRIBUTES, MODELS, REWRITES, Call, Deferred, Model
+from .recursion import emit_recursion
 from .statements import NumbaCode, operand_names
 from .structure import Variables, emit_body
-from .values import NONE, Items, NotModelled, NumbaType, Typed, is_number, is_singleton, part_types
+from .values import (
+    NONE,
+    Items,
+    NotModelled,
+    NumbaType,
+    Typed,
+    is_number,
+    is_singleton,
+    part_types,
+    split,
+)
 
 _WAY_OUT = (
     "Write it with loops or with other functions, or pass its inputs through `stop_gradient` if no"
@@ -39,29 +52,71 @@ _WAY_OUT = (
 _signature_of = cache(inspect.signature)
 
 
+class _Inlining:
+    """A call that is being inlined. Once it proves recursive, `again` stands for further calls."""
+
+    again: ops.Foreign | None = None
+
+
+class _ProvedRecursive(Exception):
+    pass
+
+
+_inlining: ContextVar[Mapping[TypedBody, _Inlining]] = ContextVar("inlining")
+
+
 def inline(
     dispatcher: Any,
     args: Sequence[Typed],
     return_type: NumbaType = None,
     error_model: str = "python",
+    lifting: bool = False,
 ) -> Typed:
     """Emit a jitted function's body in place, on arguments of exactly its parameters' types."""
     if not is_plain_dispatcher(dispatcher):
         if not hasattr(dispatcher, "stage"):
             raise NotModelled("it runs in object mode")
         return dispatcher.stage(args)
-    body = typer_for(dispatcher).body(tuple(arg.type for arg in args), return_type)
+    arg_types = tuple(arg.type for arg in args)
+    body = typer_for(dispatcher).body(arg_types, return_type)
+    if any(isinstance(type_, types.RecursiveCall) for type_ in body.types.values()):
+        # A first call with literals would otherwise be a copy of the body, and so would its calls.
+        arg_types = tuple(types.unliteral(x) if is_number(x) else x for x in arg_types)
+        body = typer_for(dispatcher).body(arg_types, return_type)
     _require_structured(body)
     error_model = dispatcher.targetoptions.get("error_model", error_model)
     is_users = not effects.is_library(dispatcher.py_func)
-    return emit_body(Graph(body), Frame(body, args, error_model, is_users))
+    parts, outer = tuple(part for arg in args for part in arg.parts), _inlining.get({})
+    if body in outer:
+        if (again := outer[body].again) is None:
+            raise _ProvedRecursive(body)
+        return Typed(body.return_type, b.emit(ops.Opaque(again, parts)))
+
+    def emit(*parts: Value) -> Sequence[Value]:
+        frame = Frame(body, split(arg_types, parts), error_model, is_users)
+        return emit_body(Graph(body), frame).parts
+
+    this = _Inlining()
+    token = _inlining.set({**outer, body: this})
+    try:
+        with b.undone_on_error():
+            return Typed(body.return_type, tuple(emit(*parts)))
+    except _ProvedRecursive as proof:
+        if proof.args[0] is not body:
+            raise
+        # Real calls are faster, so they are kept unless a derivative needs more.
+        if not (lifting or any(call.again for call in outer.values())):
+            raise NotModelled("it is recursive") from None
+        this.again = ops.Foreign("recursion", part_types(body.return_type))
+        region = b.region([kind for type_ in arg_types for kind in part_types(type_)], emit)
+        return Typed(body.return_type, tuple(emit_recursion(region, this.again, parts)))
+    finally:
+        _inlining.reset(token)
 
 
 def _require_structured(body: TypedBody) -> None:
     if isinstance(body.return_type, types.Generator):
         raise NotModelled("it is a generator")
-    if any(isinstance(type_, types.RecursiveCall) for type_ in body.types.values()):
-        raise NotModelled("it is recursive")
     sources = (getattr(statement, "value", None) for statement in body.statements())
     if any(
         isinstance(source, ir.Global) and source.value is eh.mark_try_block for source in sources
@@ -94,9 +149,7 @@ class Frame:
         if isinstance(statement, ir.Return):
             variables[RESULT] = result
         elif isinstance(statement, ir.Assign):
-            # An iterator with a name may be used twice, so only Numba can keep its state.
-            keep = statement.target.is_temp or result.items is None
-            variables[statement.target.name] = result if keep else Typed(result.type, result.parts)
+            variables[statement.target.name] = result
 
     # For models, which can ask for anything that a statement could.
 
@@ -309,7 +362,7 @@ class _Statement:
             self[expr.vararg].members() if expr.vararg else []
         )
         kwargs = {name: self[arg] for name, arg in expr.kws}
-        match kind := callee.type:
+        match kind := getattr(callee.type, "dispatcher_type", callee.type):  # If it is recursive.
             case types.Dispatcher():
                 self.name, self.effects = f"the call to `{kind.dispatcher.py_func.__name__}`", {}
                 return self.inline(kind.dispatcher, signature, args, kwargs)
@@ -341,7 +394,9 @@ class _Statement:
 
         parameters = inspect.signature(dispatcher.py_func)
         folded = typing.fold_arguments(parameters, args, kwargs, given, omitted, starred)
-        return inline(dispatcher, folded, signature.return_type, self.frame.error_model)
+        return inline(
+            dispatcher, folded, signature.return_type, self.frame.error_model, self.lifting
+        )
 
     def apply(
         self,
@@ -389,7 +444,7 @@ class _Statement:
         kwargs: Variables | None = None,
         result: NumbaType = None,
     ) -> Typed:
-        call = Call(self.frame, callee, result or self.result_type)
+        call = Call(self.frame, callee, result or self.result_type, self.lifting)
         for rule in models:
             try:
                 _signature_of(rule).bind(call, *args, **kwargs or {})
@@ -397,8 +452,18 @@ class _Statement:
                 continue
             with suppress(NotModelled), b.undone_on_error():
                 found = rule(call, *args, **kwargs or {})
+                if isinstance(found, Deferred):
+                    return found.emit() if self.lifting else self.on_list(found)
                 return self.iterator(found) if isinstance(found, Items) else found
         raise NotModelled
+
+    def on_list(self, deferred: Deferred) -> Typed:
+        self.effects = {"writes": deferred.writes, "external": False}
+        result = self.passed_through(can_lift=False)
+        op = b.open_blocks()[-1].ops[-1]
+        assert isinstance(op, ops.Opaque) and isinstance(op.code, NumbaCode)
+        op.code.on_opened_lists = replace(op.code, lift=self.lifted).expand
+        return result
 
     def iterator(self, items: Items) -> Typed:
         """Numba makes the iterator too, in case it goes anywhere but into a `for` loop."""

@@ -19,13 +19,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from numba import types
 
 from ..ir import builder as b
 from ..ir.core import AffineMap, Value, undef
-from ..ir.types import BOOL, I64, ArrayType, ObjectType, ScalarType, Type
+from ..ir.types import BOOL, I64, ArrayType, ObjectType, ScalarType, Type, holds_floats
 
 NumbaType = Any
 _SINGLETONS = (
@@ -102,7 +103,18 @@ def part_types(type_: NumbaType) -> tuple[Type, ...]:
     if is_array(type_):
         ndim = type_.ndim + isinstance(type_.dtype, types.Complex)
         return (ArrayType(scalar_type(type_.dtype), ndim, type_.layout != "A" or ndim == 0),)
-    return (ObjectType(type_),)
+    # Whether a list is reflected, and what it started with, make no difference to how it is held.
+    plain = types.List(type_.dtype) if isinstance(type_, types.List) else type_
+    return (ObjectType(plain, opened_type(type_)),)
+
+
+def opened_type(type_: NumbaType) -> ArrayType | None:
+    """What a list becomes if a derivative flows through it, if it is one that can."""
+    is_list = isinstance(type_, types.List | types.ListType)
+    kinds = set(part_types(type_.dtype)) if is_list else set()
+    if len(kinds) != 1 or not holds_floats(kind := kinds.pop()):
+        return None
+    return ArrayType(ArrayType(kind, 1), 1)
 
 
 def permuted(array: Value, axes: Sequence[int], contiguous: bool = False) -> Value:
@@ -178,12 +190,7 @@ class Typed:
         return b.shape_of(self.array)[: self.type.ndim]
 
     def members(self) -> list[Typed]:
-        found, start = [], 0
-        for member in members(self.type) or ():
-            stop = start + len(part_types(member))
-            found.append(Typed(member, self.parts[start:stop]))
-            start = stop
-        return found
+        return split(members(self.type) or (), self.parts)
 
 
 NONE = Typed(types.none)
@@ -191,4 +198,5 @@ NONE = Typed(types.none)
 
 def split(numba_types: Iterable[NumbaType], parts: Sequence[Value]) -> list[Typed]:
     """Values of these types, from their parts in a row."""
-    return Typed(types.Tuple(list(numba_types)), tuple(parts)).members()
+    rest = iter(parts)
+    return [Typed(type_, tuple(islice(rest, len(part_types(type_))))) for type_ in numba_types]

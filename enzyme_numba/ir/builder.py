@@ -234,6 +234,15 @@ def copy_of(array: Value) -> Value:
     return copy
 
 
+def grown(array: Value, length: Value) -> Value:
+    """A copy of a contiguous array with a longer first axis, whose new part is not set."""
+    shape = shape_of(array)
+    bigger, size = alloc(array.element_type, [length, *shape[1:]]), product(shape)
+    source, target = reshape(array, [size]), reshape(bigger, [size])
+    for_loop(size, lambda k: store(target, [k], load(source, k)))
+    return bigger
+
+
 # Control flow
 
 

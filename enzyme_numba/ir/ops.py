@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -221,7 +221,7 @@ class View(Alias):
 
 @dataclass(eq=False)
 class Reshape(Alias):
-    """The elements of a contiguous array, in the same order."""
+    """The first elements of a contiguous array, in the same order."""
 
     mnemonic = "reshape"
 
@@ -593,6 +593,9 @@ class Foreign:
     external: bool = True
     raises: bool = True
     reinterprets: bool = False  # It may pass the bits of floats off as integers.
+    # What it does to lists that have been opened into arrays, if it is one of their basic ops.
+    on_opened_lists: Callable[[Sequence[Value]], Any] | None = None
+    has_rule: bool = False  # It is differentiated as a whole, by a hand-written rule.
     way_out: str = ""  # What to tell a user who needs its derivative.
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:

@@ -52,6 +52,7 @@ class ObjectType:
     """A value that only opaque ops look into. `handle` is its type in the host compiler."""
 
     handle: Any
+    opened: ArrayType | None = None  # What a list becomes if a derivative flows through it.
 
     def __str__(self) -> str:
         return "object"

@@ -39,8 +39,7 @@ class _Chunker(Rewriter):
         def chunk(_: Value, done: Value, *carried: Value) -> Sequence[Value]:
             room = done * 2 + _FIRST_CHUNK
             state = [
-                b.one(ops.CacheGrow(x, room)) if old in growing else x
-                for old, x in zip(op.carried, carried)
+                b.grown(x, room) if old in growing else x for old, x in zip(op.carried, carried)
             ]
 
             def with_plain(values: Sequence[Value]) -> list[Value]:

@@ -145,15 +145,6 @@ class _Flattener(Rewriter):
         self.arrays[op.result] = _allocate(op.element, self.all(op.shape), op.zeroed)
 
     @lower.register
-    def _(self, op: ops.CacheGrow) -> None:
-        old = self.flat(op.cache)
-        new = _allocate(op.cache.element_type, (self[op.length], *old.shape[1:]))
-        for source, target in zip(old.buffers, new.buffers):
-            copy = lambda i: b.store(target, [i], b.load(source, old.offset + i))  # noqa: E731
-            b.for_loop(b.product(old.shape), copy)
-        self.arrays[op.result] = new
-
-    @lower.register
     def _(self, op: ops.Dim) -> None:
         self.copies[op.result] = self.flat(op.array).shape[op.axis]
 

@@ -49,6 +49,8 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     remove_dead_code,
 ]
 
+AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
+
 
 def for_cpu(vector_bits: int) -> list[Pass]:
     return [
@@ -67,7 +69,6 @@ def for_cpu(vector_bits: int) -> list[Pass]:
         remove_dead_code,
         partial(vectorise, vector_bits=vector_bits),
         remove_dead_code,
-        grow_in_chunks,
         expand_accumulations,
         flatten,
         hoist_invariants,

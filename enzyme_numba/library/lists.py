@@ -1,0 +1,304 @@
+"""Lists and typed lists of floats, or of arrays or tuples of floats.
+
+They stay Numba's own unless a derivative flows through them. Then each becomes an array of two
+arrays, its items and the storage that they are the start of, and the ops here act on that.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.core.inline_closurecall import length_of_iterator
+from numba.typed import List
+
+from ..errors import UnsupportedError
+from ..frontend.models import Call, Deferred, model
+from ..frontend.values import NONE, Items, NotModelled, Typed, is_array, opened_type, part_types
+from ..ir import builder as b
+from ..ir.core import ZERO, Value
+from ..ir.types import ArrayType
+from .arrays import as_index
+from .indexing import position
+
+_ITEMS, _STORAGE = 0, 1
+_RESIZED = (
+    "a list of floats changes its length while a `for` loop runs over it.\n"
+    "Use a `while` loop with an index instead."
+)
+
+
+class _List:
+    """An item with several parts takes that many places in a row."""
+
+    def __init__(self, value: Typed) -> None:
+        if opened_type(value.type) is None:
+            raise NotModelled
+        self.cell, self.item_type = value.value, value.type.dtype
+        self.width = len(part_types(self.item_type))
+
+    def length(self) -> Value:
+        return b.shape_of(b.load(self.cell, _ITEMS))[0] // self.width
+
+    def get(self, index: Value) -> Typed:
+        items = b.load(self.cell, _ITEMS)
+        parts = (b.load(items, index * self.width + k) for k in range(self.width))
+        return Typed(self.item_type, tuple(parts))
+
+    def set(self, call: Call, index: Value, item: Typed) -> Typed:
+        items = b.load(self.cell, _ITEMS)
+        for k, part in enumerate(call.frame.cast(item, self.item_type).parts):
+            b.store(items, [index * self.width + k], part)
+        return NONE
+
+    def resize(self, length: Value) -> Typed:
+        size, storage = length * self.width, b.load(self.cell, _STORAGE)
+        full = size > b.shape_of(storage)[0]
+        b.if_else(full, lambda: b.store(self.cell, [_STORAGE], b.grown(storage, size * 2)))
+        b.store(self.cell, [_ITEMS], b.reshape(b.load(self.cell, _STORAGE), [size]))
+        return NONE
+
+    def append(self, call: Call, item: Typed) -> Typed:
+        length = self.length()
+        self.resize(length + 1)
+        return self.set(call, length, item)
+
+
+@model("build_list", list, ".empty_list")
+def new_list(call: Call, *args: Typed, **kwargs: Typed) -> Deferred:
+    opened = opened_type(call.result)
+    if opened is None or (call.callee is list and args):
+        raise NotModelled
+
+    def emit() -> Typed:
+        assert isinstance(opened.element, ArrayType)
+        made = Typed.of(call.result, b.alloc(opened.element, [2]))
+        empty = b.alloc(opened.element.element, [ZERO])
+        for place in (_ITEMS, _STORAGE):
+            b.store(made.value, [place], empty)
+        for item in args if call.callee == "build_list" else ():
+            _List(made).append(call, item)
+        return made
+
+    return Deferred(emit, writes=False)
+
+
+@model(types.TypeRef)
+def new_typed_list(call: Call, _: Typed, source: Typed | None = None) -> Typed | Deferred:
+    if source is None or opened_type(call.result) is None:
+        return new_list(call)
+    return _version(_as_typed_list)(call, source, call.frame.constant(call.result.dtype))
+
+
+@model(len)
+def length(call: Call, value: Typed) -> Deferred:
+    items = _List(value)
+    return Deferred(lambda: Typed.index(items.length()), writes=False)
+
+
+@model(operator.getitem)
+def get_item(call: Call, value: Typed, index: Typed) -> Deferred:
+    items, place = _List(value), as_index(index)
+    return Deferred(lambda: items.get(position(place, items.length())), writes=False)
+
+
+@model(operator.setitem)
+def set_item(call: Call, value: Typed, index: Typed, item: Typed) -> Deferred:
+    items, place = _List(value), as_index(index)
+    return Deferred(lambda: items.set(call, position(place, items.length()), item))
+
+
+@model(".append")
+def append(call: Call, value: Typed, item: Typed) -> Deferred:
+    items = _List(value)
+    return Deferred(lambda: items.append(call, item))
+
+
+@model(".clear")
+def clear(call: Call, value: Typed) -> Deferred:
+    items = _List(value)
+    return Deferred(lambda: items.resize(ZERO))
+
+
+@model(".pop")
+def pop(call: Call, value: Typed) -> Deferred:
+    items = _List(value)
+
+    def emit() -> Typed:
+        last = items.length() - 1
+        b.require(last >= 0, IndexError, "pop from empty list")
+        item = items.get(last)
+        items.resize(last)
+        return item
+
+    return Deferred(emit)
+
+
+def list_items(call: Call, value: Typed) -> Items:
+    _List(value)
+    count = call.frame.call(len, value).value
+
+    def item(index: Value) -> Typed:
+        b.require(call.frame.call(len, value).value.equals(count), UnsupportedError, _RESIZED)
+        return call.frame.call(operator.getitem, value, Typed.index(index))
+
+    return Items(count, item)
+
+
+@model(length_of_iterator)
+def comprehension_length(call: Call, iterator: Typed) -> Typed:
+    """Numba asks this when it turns `np.array([... for ...])` into a loop."""
+    if iterator.items is None:
+        raise NotModelled
+    return Typed.index(b.apply("max", iterator.items.count, 0))
+
+
+# Everything else, in terms of the above.
+
+
+def _version(function: Any) -> Callable[..., Typed]:
+    jitted = njit(function)
+
+    def rule(call: Call, *args: Typed) -> Typed:
+        if not (call.lifting and any(map(opened_type, (call.result, *(x.type for x in args))))):
+            raise NotModelled
+        return call.frame.cast(call.frame.call(jitted, *args), call.result)
+
+    return rule
+
+
+def _on_lists(*callees: Any) -> Callable[[Any], Any]:
+    return lambda function: model(*callees)(_version(function))
+
+
+def _as_typed_list(source: Any, item_type: Any) -> Any:
+    made = List.empty_list(item_type)
+    for item in source:
+        made.append(item)
+    return made
+
+
+@_on_lists(list)
+def _as_list(source: Any) -> Any:
+    return [item for item in source]  # noqa: C416
+
+
+@_on_lists(bool, operator.truth)
+def _has_items(items: Any) -> bool:
+    return len(items) > 0
+
+
+@_on_lists(operator.not_)
+def _is_empty(items: Any) -> bool:
+    return len(items) == 0
+
+
+@_on_lists(operator.contains)
+def _contains(items: Any, wanted: Any) -> bool:
+    found = False
+    for item in items:
+        found |= item == wanted
+    return found
+
+
+@njit
+def _extended(items: Any, source: Any) -> Any:
+    for k in range(len(source)):
+        items.append(source[k])
+    return items
+
+
+@_on_lists(".extend")
+def _extend(items: Any, source: Any) -> None:
+    _extended(items, source)
+
+
+_on_lists(operator.iadd)(_extended.py_func)
+
+
+@_on_lists(operator.add)
+def _concatenated(first: Any, second: Any) -> Any:
+    return _extended(first[:], second)
+
+
+@_on_lists(operator.mul)
+def _repeated(items: Any, count: int) -> Any:
+    return [items[k % len(items)] for k in range(count * len(items))]
+
+
+@_on_lists(".copy")
+def _copy(items: Any) -> Any:
+    return items[:]
+
+
+@model(operator.getitem)
+def _slice(call: Call, value: Typed, index: Typed) -> Typed:
+    if not (call.lifting and isinstance(index.type, types.SliceType)):
+        raise NotModelled
+    _List(value)
+    count = call.frame.call(len, value)
+    places = call.frame.call(operator.getitem, call.frame.call(np.arange, count), index)
+    pick = _picked if isinstance(value.type, types.List) else _picked_typed
+    return call.frame.cast(call.frame.call(pick, value, places), call.result)
+
+
+@njit
+def _picked(items: Any, places: Any) -> Any:
+    return [items[k] for k in places]
+
+
+@njit
+def _picked_typed(items: Any, places: Any) -> Any:
+    return List(_picked(items, places))
+
+
+@_on_lists(".pop")
+def _pop_at(items: Any, index: int) -> Any:
+    item = items[index]
+    for k in range(index % len(items), len(items) - 1):
+        items[k] = items[k + 1]
+    items.pop()
+    return item
+
+
+@_on_lists(".insert")
+def _insert(items: Any, index: int, item: Any) -> None:
+    place = min(max(index + len(items) * (index < 0), 0), len(items))
+    items.append(item)
+    for k in range(len(items) - 1, place, -1):
+        items[k] = items[k - 1]
+    items[place] = item
+
+
+@_on_lists(".reverse")
+def _reverse(items: Any) -> None:
+    for k in range(len(items) // 2):
+        items[k], items[-1 - k] = items[-1 - k], items[k]
+
+
+@_on_lists(".sort")
+def _sort(items: Any) -> None:
+    values = np.array([item for item in items])  # noqa: C416
+    for k, source in enumerate(np.argsort(values, kind="mergesort")):
+        items[k] = values[source]
+
+
+@model(np.array, np.asarray)
+def _as_array(call: Call, value: Typed, dtype: Typed = NONE) -> Typed:
+    items = _List(value)
+    if not (call.lifting and is_array(call.result)) or is_array(items.item_type):
+        raise NotModelled
+    count = call.frame.call(len, value)
+    row = [call.frame.constant(len(items.item_type))] if call.result.ndim > 1 else []
+    shape, item_type = Typed.tuple_of([count, *row]), call.frame.constant(call.result.dtype)
+    return call.frame.call(_filled, call.frame.call(np.empty, shape, item_type), value)
+
+
+@njit
+def _filled(array: Any, items: Any) -> Any:
+    for k in range(len(array)):
+        array[k] = items[k]
+    return array
