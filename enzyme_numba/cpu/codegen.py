@@ -6,7 +6,7 @@ it is owned it sits in a slot, and the caller releases what an exception has lef
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import singledispatchmethod
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
-from . import blas, boundary, memory, scalars
+from . import blas, boundary, memory, scalars, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
 
@@ -31,28 +31,22 @@ def emit_call(
 ) -> LLVM:
     """Define `function` in the builder's module, and call it on Numba's values."""
     convention, result_type = context.call_conv, signature.return_type
-    arg_types = (types.voidptr, *signature.args)
-    name = builder.module.get_unique_name("enzyme_numba.body")
-    body = ll.Function(builder.module, convention.get_function_type(result_type, arg_types), name)
-    body.linkage = "internal"
-    inner = ll.IRBuilder(body.append_basic_block())
-    slots, *values = convention.decode_arguments(inner, arg_types, body)
 
-    emitter = _Emitter(context, inner, function, inner.bitcast(slots, POINTER.as_pointer()))
-    parameters = emitter.unpacked(signature.args, values)
-    parts = emitter.block(function.body, parameters, owns_args=False)
-    result = boundary.pack(context, inner, result_type, iter(parts))
-    if isinstance(result_type, types.Optional):
-        convention.return_optional_value(inner, result_type, result_type, result)
-    else:
-        convention.return_value(inner, context.get_return_value(inner, result_type, result))
+    def body(emitter: _Emitter, *values: LLVM) -> None:
+        inner, parameters = emitter.builder, emitter.unpacked(signature.args, values)
+        parts = emitter.block(function.body, parameters, owns_args=False)
+        result = boundary.pack(context, inner, result_type, iter(parts))
+        context.nrt.incref(inner, result_type, result)
+        for value, part in zip(function.body.yields, parts):
+            emitter.count(value.type, part, "decref")
+        if isinstance(result_type, types.Optional):
+            convention.return_optional_value(inner, result_type, result_type, result)
+        else:
+            convention.return_value(inner, context.get_return_value(inner, result_type, result))
 
-    table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)
-    table = builder.bitcast(table, POINTER)
-    status, result = convention.call_function(builder, body, result_type, arg_types, [table, *args])
+    escaping = escaping_arrays(function)
+    status, result = _call_outlined(context, builder, escaping, signature, args, body)
     with cgutils.if_unlikely(builder, status.is_error):
-        size = INDEX(8 * emitter.slot_count)
-        builder.call(memory.release_all(builder.module, 1), [table, size, POINTER(None)])
         convention.return_status_propagate(builder, status)
     if isinstance(result_type, types.Optional):
         absent = context.make_optional_none(builder, result_type.type)
@@ -61,13 +55,41 @@ def emit_call(
     return result
 
 
+def _call_outlined(
+    context: Any,
+    builder: LLVM,
+    escaping: set[Value],
+    signature: Any,
+    args: Sequence[LLVM],
+    body: Callable[..., None],
+) -> tuple[Any, LLVM]:
+    """Call a new function that `body(emitter, *args)` fills, and clean up if it raises."""
+    convention, result_type = context.call_conv, signature.return_type
+    arg_types = (types.voidptr, *signature.args)
+    name = builder.module.get_unique_name("enzyme_numba.body")
+    callee = ll.Function(builder.module, convention.get_function_type(result_type, arg_types), name)
+    callee.linkage = "internal"
+    inner = ll.IRBuilder(callee.append_basic_block())
+    slots, *values = convention.decode_arguments(inner, arg_types, callee)
+    emitter = _Emitter(context, inner, escaping, inner.bitcast(slots, POINTER.as_pointer()))
+    body(emitter, *values)
+
+    table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)
+    table = builder.bitcast(table, POINTER)
+    status, result = convention.call_function(builder, callee, result_type, arg_types, [table, *args])
+    with cgutils.if_unlikely(builder, status.is_error):
+        size = INDEX(8 * emitter.slot_count)
+        builder.call(memory.release_all(builder.module, 1), [table, size, POINTER(None)])
+    return status, result
+
+
 class _Emitter:
-    def __init__(self, context: Any, builder: LLVM, function: Function, slots: LLVM) -> None:
+    def __init__(self, context: Any, builder: LLVM, escaping: set[Value], slots: LLVM) -> None:
         self.context, self.builder, self.slots = context, builder, slots
         self.values: dict[Value, LLVM] = {}
         self.owned: dict[Value, list[LLVM]] = {}
         self.slot_count = 0
-        self.escaping = escaping_arrays(function)
+        self.escaping = escaping
 
     def get(self, value: Value, lanes: int = 1) -> LLVM:
         if isinstance(value, Constant):
@@ -85,10 +107,13 @@ class _Emitter:
 
     # Ownership
 
-    def retained(self, type_: Type, value: LLVM) -> LLVM:
+    def count(self, type_: Type, value: LLVM, change: str) -> LLVM:
         for meminfo in memory.meminfos(self.context, self.builder, type_, value):
-            memory.count_reference(self.builder, "incref", meminfo)
+            memory.count_reference(self.builder, change, meminfo)
         return value
+
+    def retained(self, type_: Type, value: LLVM) -> LLVM:
+        return self.count(type_, value, "incref")
 
     def handed_over(self, values: Iterable[Value], like: Iterable[Value]) -> list[LLVM]:
         """New references to `values`, in the types of `like`."""
@@ -216,7 +241,11 @@ class _Emitter:
         code, parts = op.code, map(self.get, op.args)
         assert isinstance(code, NumbaCode)
         args = [boundary.pack(self.context, self.builder, t, parts) for t in code.arg_types]
-        return self.unpacked([code.result_type], [code.lower(self.context, self.builder, args)])
+        result = code.lower(self.context, self.builder, args)
+        # A structured array has one reference but several parts, each of which will be released.
+        parts = list(map(self.retained, op.result_types(), self.unpacked([code.result_type], [result])))
+        self.context.nrt.decref(self.builder, code.result_type, result)
+        return parts
 
     # Control flow
 
@@ -278,6 +307,29 @@ class _Emitter:
         return (
             self.merged([entry, latch])[1:] if isinstance(op, ops.For) else [*updates, more_trips]
         )
+
+    @emit.register
+    def _(self, op: ops.ThreadCount) -> Sequence[LLVM]:
+        return [threads.thread_count(self.context, self.builder)]
+
+    @emit.register
+    def _(self, op: ops.Parallel) -> None:
+        captured = op.captures()
+        record = cgutils.make_anonymous_struct(self.builder, [self.get(v) for v in captured])
+
+        def body(emitter: _Emitter, chunk: LLVM, shared: LLVM) -> None:
+            inner = emitter.builder
+            fields = inner.load(inner.bitcast(shared, record.type.as_pointer()))
+            emitter.values.update(zip(captured, cgutils.unpack_tuple(inner, fields, len(captured))))
+            emitter.block(op.body, [chunk])
+            self.context.call_conv.return_native_none(inner)
+
+        def run(builder: LLVM, *args: LLVM) -> Any:
+            signature = types.none(types.intp, types.voidptr)
+            return _call_outlined(self.context, builder, self.escaping, signature, args, body)[0]
+
+        shared = cgutils.alloca_once_value(self.builder, record)
+        threads.run_chunks(self.context, self.builder, self.get(op.chunks), shared, run)
 
 
 def _leave_as_it_is(module: LLVM) -> LLVM:

@@ -7,6 +7,7 @@
 | array of real numbers         | itself, or its transpose if it is in Fortran order |
 | array of complex numbers      | the same, with a last axis of length 2             |
 | tuple, pair                   | those of its items                                 |
+| record, structured array      | an array for each field                            |
 | optional                      | whether it is there, then those of its content     |
 | slice, range                  | start, stop and step                               |
 | bound method                  | those of its receiver                              |
@@ -58,11 +59,12 @@ def is_number(type_: NumbaType) -> bool:
 
 def is_array(type_: NumbaType) -> bool:
     """Whether it is a plain array of numbers."""
-    return type(type_) is types.Array and is_number(type_.dtype)
+    return type(type_) in (types.Array, types.NestedArray) and is_number(type_.dtype)
 
 
 def is_singleton(type_: NumbaType) -> bool:
-    return isinstance(type_, _SINGLETONS) and not isinstance(type_, types.EnumClass)
+    has_value = isinstance(type_, types.EnumClass | types.ExternalFunctionPointer)
+    return isinstance(type_, _SINGLETONS) and not has_value
 
 
 def scalar_type(type_: NumbaType) -> ScalarType:
@@ -75,12 +77,28 @@ def scalar_type(type_: NumbaType) -> ScalarType:
     return ScalarType("f", real.bitwidth)
 
 
+@cache
+def fields_of(type_: NumbaType) -> dict[str, NumbaType]:
+    """For a record or a structured array whose fields can all be seen as arrays, their types."""
+    is_structured = type(type_) is types.Array and isinstance(type_.dtype, types.Record)
+    record, ndim = (type_.dtype, type_.ndim) if is_structured else (type_, 0)
+    found = {}
+    for name, field in record.members if isinstance(record, types.Record) else ():
+        number, extra = (field.dtype, field.ndim) if is_array(field) else (field, 0)
+        if not is_number(number) or (ndim and record.size % (scalar_type(number).bits // 8)):
+            return {}
+        found[name] = types.Array(number, ndim + extra, "A")
+    return found
+
+
 def members(type_: NumbaType) -> Sequence[NumbaType] | None:
     """The types whose parts, in a row, are this one's; None if it has exactly one part."""
     if isinstance(type_, types.Complex):
         return [type_.underlying_float] * 2
     if isinstance(type_, types.BaseTuple):
         return list(type_)
+    if fields := fields_of(type_):
+        return list(fields.values())
     if isinstance(type_, types.Pair):
         return [type_.first_type, type_.second_type]
     if isinstance(type_, types.Optional):
@@ -134,6 +152,10 @@ class Items(NamedTuple):
 
     count: Value
     item: Callable[[Value], Typed]
+
+
+class ParallelItems(Items):
+    """Those of a `prange`."""
 
 
 @dataclass(frozen=True)
