@@ -54,17 +54,17 @@ def _normalised(argnums: Any) -> int | tuple[int, ...]:
 def _gradient(
     settings: Settings, argnums: int | tuple[int, ...], with_value: bool, has_aux: bool
 ) -> Derivative:
-    primal, strong_zero, nogil = settings
+    primal, strong_zero, options = settings
     request = Gradient(primal, argnums, with_value, has_aux, strong_zero)
     name = f"{'value_and_grad' if with_value else 'grad'}_{primal.name}"
-    return Derivative(request, name, primal.signature, nogil)
+    return Derivative(request, name, primal.signature, dict(options))
 
 
 @cache
 def _tangent(settings: Settings) -> Derivative:
-    primal, strong_zero, nogil = settings
+    primal, strong_zero, options = settings
     parameters = inspect.signature(lambda args, tangents: None)
-    return Derivative(Tangent(primal, strong_zero), f"jvp_{primal.name}", parameters, nogil)
+    return Derivative(Tangent(primal, strong_zero), f"jvp_{primal.name}", parameters, dict(options))
 
 
 class Differentiable(CPUDispatcher):

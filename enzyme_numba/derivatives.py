@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from numba import types
@@ -10,86 +10,73 @@ from numba import types
 from . import library  # noqa: F401
 from .differentiate.forward import with_tangents
 from .differentiate.reverse import with_gradient
-from .frontend.casts import convert
-from .frontend.values import (
-    NONE,
-    NotModelled,
-    NumbaType,
-    Typed,
-    is_array,
-    part_types,
-    split,
-)
+from .errors import UnsupportedError
+from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Value
 from .ir.rewrite import Rewriter
 from .ir.types import holds_floats
-from .library import arrays
+from .library.packed_lists import differ
 from .passes import pipeline
 from .passes.expand_calls import expand_active_calls
 from .passes.extremes import isolate_extremes
 from .passes.overlap_guard import guard_against_overlap
 from .passes.weak_zero import weaken_zeros
 from .primal import Primal
-
-
-def _is_inexact(type_: NumbaType) -> bool:
-    return isinstance(type_.dtype if is_array(type_) else type_, types.Float | types.Complex)
-
-
-def _map_leaves(function: Callable[..., Typed], value: Typed, *others: Typed) -> Typed:
-    """Apply `function` to whatever is not a tuple, and keep the structure of `value`."""
-    if not isinstance(value.type, types.BaseTuple):
-        return function(value, *others)
-    leaves = [
-        _map_leaves(function, *group)
-        for group in zip(value.members(), *(x.members() for x in others))
-    ]
-    kind = getattr(value.type, "instance_class", None)
-    return Typed.joining(types.BaseTuple.from_types([leaf.type for leaf in leaves], kind), leaves)
+from .structures import derivative_of, lists_in, overlap_groups, packed, seeds_from, unpacked
 
 
 def _promoted(type_: NumbaType) -> NumbaType:
     return types.float64 if isinstance(type_, types.Integer) else type_
 
 
-def _derivative_type(type_: NumbaType) -> NumbaType:
-    return type_.copy(readonly=False) if is_array(type_) else type_
+class _Call:
+    """A call of the primal, as a function of the parts of its arguments, `chosen` ones packed."""
 
+    def __init__(self, primal: Primal, args: Sequence[Typed], chosen: Sequence[int]) -> None:
+        for k in chosen:
+            primal.require_differentiable(k, args[k].type)
+        self.primal, self.chosen, self.arg_types = (
+            primal,
+            sorted({*chosen}),
+            [arg.type for arg in args],
+        )
+        self.args = [packed(arg) if k in chosen else arg for k, arg in enumerate(args)]
+        self.parts = [part for arg in self.args for part in arg.parts]
+        self.function = b.function(primal.name, [part.type for part in self.parts], self._body)
 
-def _float_places(args: Sequence[Typed], chosen: Sequence[int]) -> list[int]:
-    """Where the floating-point parts of some arguments stand among the parts of all."""
-    owners = [(k, part) for k, arg in enumerate(args) for part in arg.parts]
-    return [at for at, (k, part) in enumerate(owners) if k in chosen and holds_floats(part.type)]
+    def _body(self, *parts: Value) -> Sequence[Value]:
+        args = split([arg.type for arg in self.args], parts)
+        for k in self.chosen:
+            args[k] = unpacked(args[k], self.arg_types[k])
+        lists = [(k, items) for k in self.chosen for items in lists_in(args[k])]
+        before = [packed(items) for _, items in lists]
+        result = self.primal.inline(args)
+        for (k, items), old in zip(lists, before):
+            b.require(~differ(old, packed(items)), UnsupportedError, self.primal.changes_list(k))
+        self.result_type, result = result.type, packed(result)
+        self.packed_type = result.type
+        return result.parts
 
-
-def _derivative_of(value: Typed, floats: list[Value]) -> Typed:
-    """A value like this one, made of the first of `floats`. What has no derivative becomes None."""
-
-    def leaf(primal: Typed) -> Typed:
-        own = [floats.pop(0) for part in primal.parts if holds_floats(part.type)]
-        return (
-            Typed(_derivative_type(primal.type), tuple(own)) if _is_inexact(primal.type) else NONE
+    def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
+        function = expand_active_calls(self.function, inputs, outputs)
+        groups = [
+            (self.primal.parameter_name(k), size)
+            for k, arg in enumerate(self.args)
+            for size in overlap_groups(arg.type)
+        ]
+        return pipeline.run(
+            pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
         )
 
-    return _map_leaves(leaf, value)
-
-
-def _prepared(
-    primal: Primal, args: Sequence[Typed], inputs: Sequence[int], outputs: slice
-) -> tuple[Function, NumbaType]:
-    """The primal as a function of the parts of `args`, ready to be differentiated."""
-    arg_types, found = [arg.type for arg in args], []
-
-    def body(*parts: Value) -> Sequence[Value]:
-        found.append(primal.inline(split(arg_types, parts)))
-        return found[0].parts
-
-    function = b.function(primal.name, [part.type for arg in args for part in arg.parts], body)
-    function = expand_active_calls(function, inputs, outputs)
-    names = [primal.parameter_name(k) for k, arg in enumerate(args) for _ in arg.parts]
-    function = guard_against_overlap(function, names)
-    return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, function), found[0].type
+    def run(
+        self, derivative: Function, strong_zero: bool, *extra: Value
+    ) -> tuple[Typed, Iterator[Value]]:
+        """Emit a derivative of the function. Returns the packed result, and the parts after it."""
+        derivative = derivative if strong_zero else weaken_zeros(derivative)
+        parts = Rewriter().inline(derivative.body, [*self.parts, *extra])
+        size = len(part_types(self.packed_type))
+        return Typed(self.packed_type, parts[:size]), iter(parts[size:])
 
 
 @dataclass(frozen=True)
@@ -116,18 +103,17 @@ class Gradient:
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         chosen = self.chosen(len(args))
-        for k in chosen:
-            self.primal.require_differentiable(k, args[k].type)
-        inputs = _float_places(args, chosen)
-        function, result_type = _prepared(self.primal, args, inputs, slice(1))
-        self.check_result(result_type)
-        function = with_gradient(isolate_extremes(function, inputs), inputs)
+        call = _Call(self.primal, args, chosen)
+        self.check_result(call.result_type)
+        owners = [(k, part) for k, arg in enumerate(call.args) for part in arg.parts]
+        inputs = [at for at, (k, x) in enumerate(owners) if k in chosen and holds_floats(x.type)]
+        function = with_gradient(isolate_extremes(call.prepared(inputs, slice(1)), inputs), inputs)
         function = pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
-        function = function if self.strong_zero else weaken_zeros(function)
-        parts = list(Rewriter().inline(function.body, [part for arg in args for part in arg.parts]))
-        result = Typed(result_type, tuple(parts[: len(parts) - len(inputs)]))
-        floats = parts[len(result.parts) :]
-        gradients = {k: _derivative_of(args[k], floats) for k in sorted(set(chosen))}
+        result, floats = call.run(function, self.strong_zero)
+        result = unpacked(result, call.result_type)
+        gradients = {
+            k: derivative_of(call.args[k], args[k].type, floats) for k in sorted({*chosen})
+        }
         many = isinstance(self.argnums, tuple)
         gradient = Typed.tuple_of([gradients[k] for k in chosen]) if many else gradients[chosen[0]]
         if self.with_value:
@@ -165,41 +151,16 @@ class Tangent:
         if len(args) != len(tangents):
             raise TypeError(f"jvp got {len(args)} arguments but {len(tangents)} tangents")
         self.primal.signature.bind_partial(*args)
-        seeds: dict[int, Value] = {}
-        for k, tangent in enumerate(tangents):
-            self.collect(k, args[k], tangent, sum(len(arg.parts) for arg in args[:k]), seeds)
-        function, result_type = _prepared(self.primal, args, list(seeds), slice(None))
-        function = with_tangents(function, list(seeds))
-        function = function if self.strong_zero else weaken_zeros(function)
-        parts = [*(part for arg in args for part in arg.parts), *seeds.values()]
-        parts = list(Rewriter().inline(function.body, parts))
-        result = Typed(result_type, tuple(parts[: len(part_types(result_type))]))
-        self.primal.require_plain_result(result_type)
-        return Typed.tuple_of([result, _derivative_of(result, parts[len(result.parts) :])])
-
-    def collect(
-        self, position: int, value: Typed, tangent: Typed, start: int, seeds: dict[int, Value]
-    ) -> None:
-        """Note the parts of a tangent, converted to its value's type, under the places of its value's."""
-        name = self.primal.parameter_name(position)
-        if tangent.type == types.none:
-            return
-        self.primal.require_differentiable(position, value.type)
-        if isinstance(value.type, types.BaseTuple) and isinstance(tangent.type, types.BaseTuple):
-            if len(value.type) == len(tangent.type):
-                for member, own in zip(value.members(), tangent.members()):
-                    self.collect(position, member, own, start, seeds)
-                    start += len(member.parts)
-                return
-        if is_array(value.type) and is_array(tangent.type) and value.type.ndim == tangent.type.ndim:
-            same = b.all_of(map(Value.equals, value.shape, tangent.shape))
-            b.require(same, ValueError, f"the tangent of `{name}` does not have its shape")
-            wanted = _derivative_type(value.type)
-            alike = (tangent.type.dtype, tangent.type.layout) == (wanted.dtype, wanted.layout)
-            tangent = Typed(value.type, (tangent if alike else arrays.copy(tangent, wanted)).parts)
-        try:
-            seeds.update(enumerate(convert(tangent, value.type).parts, start))
-        except NotModelled:
-            raise TypeError(
-                f"the tangent of `{name}` is {tangent.type}, which does not match {value.type}"
-            ) from None
+        chosen = [k for k, tangent in enumerate(tangents) if tangent.type != types.none]
+        call = _Call(self.primal, args, chosen)
+        self.primal.require_plain_result(call.result_type)
+        seeds = [
+            seed
+            for k, (arg, tangent) in enumerate(zip(call.args, tangents))
+            for seed in seeds_from(arg, packed(tangent), self.primal.parameter_name(k))
+        ]
+        inputs = [at for at, seed in enumerate(seeds) if seed is not None]
+        function = with_tangents(call.prepared(inputs, slice(None)), inputs)
+        result, floats = call.run(function, self.strong_zero, *(x for x in seeds if x is not None))
+        tangent = derivative_of(result, call.result_type, floats)
+        return Typed.tuple_of([unpacked(result, call.result_type), tangent])

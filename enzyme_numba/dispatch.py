@@ -37,14 +37,14 @@ class Derivative(CPUDispatcher):
     """Compiles once for each set of argument types."""
 
     def __init__(
-        self, request: Request, name: str, parameters: inspect.Signature, nogil: bool
+        self, request: Request, name: str, parameters: inspect.Signature, options: dict[str, bool]
     ) -> None:
-        self.request = request
+        self.request, self.options = request, options
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
         stub = _stub(name, parameters, intrinsic(lambda context, args: self._typed_intrinsic))
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
-        options = {"nopython": True, "fastmath": False, "error_model": "python", "nogil": nogil}
-        super().__init__(stub, targetoptions=options)
+        fixed = {"nopython": True, "fastmath": False, "error_model": "python"}
+        super().__init__(stub, targetoptions=fixed | {"nogil": options["nogil"]})
         # Symbols with one name collide, also when a caller's cache brings one from another process.
         stub.__qualname__ += uuid4().hex
 
@@ -75,7 +75,8 @@ class Derivative(CPUDispatcher):
             default_type = self.typingctx.resolve_value_type_prefer_literal
             args = [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
             function, result_type = self.staged(args)
-            function = pipeline.run(pipeline.for_cpu(vector_bits(self.targetctx)), function)
+            passes = pipeline.for_cpu(vector_bits(self.targetctx), self.options["parallel"])
+            function = pipeline.run(passes, function)
             self._typed_intrinsic = result_type(types.Tuple(args)), partial(_generate, function)
         return super().compile(signature)
 

@@ -12,16 +12,19 @@ from numba import njit
 from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
+from .frontend.inference import is_plain_dispatcher
 from .primal import Primal
 
-# Derivatives are right under any setting of the first four, so they have no effect on them.
-_NUMBA_OPTIONS = {"cache", "parallel", "fastmath", "boundscheck", "nogil", "error_model"}
+# Derivatives are right under any setting of the first three, so they have no effect on them.
+_NUMBA_OPTIONS = {"cache", "fastmath", "boundscheck", "parallel", "nogil", "error_model"}
+_MEANING = {"error_model": "python", "parallel": False}  # These say what the function does.
+Options = tuple[tuple[str, Any], ...]
 
 
 class Settings(NamedTuple):
     primal: Primal
     strong_zero: bool
-    nogil: bool
+    options: Options  # Those that the derivative itself is compiled with.
 
 
 def settings_for(function: Any, options: dict[str, Any]) -> Settings:
@@ -29,23 +32,24 @@ def settings_for(function: Any, options: dict[str, Any]) -> Settings:
     if unknown := options.keys() - _NUMBA_OPTIONS - {"strong_zero"}:
         known = ", ".join(sorted({*_NUMBA_OPTIONS, "strong_zero"}))
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
-    inherited = getattr(function, "targetoptions", {})
+    inherited = getattr(function, "options", getattr(function, "targetoptions", {}))
     strong_zero = options.get("strong_zero", getattr(function, "strong_zero", True))
-    nogil = options.get("nogil", inherited.get("nogil", False))
-    return Settings(_primal(function, options.get("error_model")), bool(strong_zero), bool(nogil))
+    flags = tuple((name, bool((inherited | options).get(name))) for name in ("nogil", "parallel"))
+    given = tuple((name, options[name]) for name in _MEANING if name in options)
+    return Settings(_primal(function, given), bool(strong_zero), flags)
 
 
-def _primal(function: Any, error_model: str | None) -> Primal:
+def _primal(function: Any, options: Options) -> Primal:
     if isinstance(function, DUFunc):
         return Primal(function, function._dispatcher.py_func)
     if isinstance(function, CPUDispatcher):
-        own = function.targetoptions.get("error_model", "python")
-        changed = error_model not in (None, own) and not hasattr(function, "stage")
-        return Primal(
-            _with_error_model(function, error_model) if changed else function, function.py_func
+        own = _MEANING | function.targetoptions
+        changed = any(own[name] != value for name, value in options) and is_plain_dispatcher(
+            function
         )
+        return Primal(_with_options(function, options) if changed else function, function.py_func)
     if inspect.isfunction(function):
-        return Primal(_jitted(_Snapshot.of(function), error_model or "python"), function)
+        return Primal(_jitted(_Snapshot.of(function), options), function)
     raise TypeError(
         f"cannot differentiate {function!r}. Pass a Python function, or one that `njit`,"
         " `vectorize` or `enzyme_jit` has decorated."
@@ -53,9 +57,10 @@ def _primal(function: Any, error_model: str | None) -> Primal:
 
 
 @cache
-def _with_error_model(dispatcher: Any, error_model: str) -> Any:
+def _with_options(dispatcher: Any, options: Options) -> Any:
     signatures = None if dispatcher._can_compile else dispatcher.nopython_signatures
-    return njit(signatures, locals=dispatcher.locals, error_model=error_model)(dispatcher.py_func)
+    own = {name: dispatcher.targetoptions.get(name, default) for name, default in _MEANING.items()}
+    return njit(signatures, locals=dispatcher.locals, **own | dict(options))(dispatcher.py_func)
 
 
 @dataclass(frozen=True)
@@ -84,5 +89,5 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 
 @cache
-def _jitted(snapshot: _Snapshot, error_model: str) -> Any:
-    return njit(snapshot.function, error_model=error_model)
+def _jitted(snapshot: _Snapshot, options: Options) -> Any:
+    return njit(snapshot.function, **dict(options))

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numba import types
-
 from .errors import refusal
 from .frontend.translate import Frame
-from .frontend.values import NumbaType, Typed, is_array, is_number, is_singleton
+from .frontend.values import NumbaType, Typed
 from .ir import builder as b
 from .ir.core import Location
+from .structures import has_floats, is_transparent
 
-
-def _leaves(type_: NumbaType) -> Iterator[NumbaType]:
-    if isinstance(type_, types.BaseTuple):
-        for member in type_:
-            yield from _leaves(member)
-    else:
-        yield type_
-
-
-def _is_plain(type_: NumbaType) -> bool:
-    return is_number(type_) or is_array(type_) or is_singleton(type_) or type_ == types.unicode_type
+_PLAIN = "{} floats, or arrays, tuples, lists or aligned records of them."
 
 
 @dataclass(frozen=True)
@@ -59,24 +48,27 @@ class Primal:
             return Frame.detached().call_or_fail(self.callee, *args)
 
     def require_differentiable(self, position: int, type_: NumbaType) -> None:
-        name, leaves = self.parameter_name(position), list(_leaves(type_))
-        if not all(map(_is_plain, leaves)):
+        name = self.parameter_name(position)
+        if not is_transparent(type_):
             raise refusal(
                 self.location,
                 f"cannot differentiate with respect to `{name}`, which is {type_}.",
-                "Pass floats, arrays of them, or tuples of those.",
+                _PLAIN.format("Pass"),
             )
-        kinds = [leaf.dtype if is_array(leaf) else leaf for leaf in leaves]
-        if not any(isinstance(kind, types.Float | types.Complex) for kind in kinds):
+        if not has_floats(type_):
             raise TypeError(
                 f"cannot differentiate with respect to `{name}`, which is {type_}."
                 " Pass a float or an array of floats."
             )
 
+    def changes_list(self, position: int) -> str:
+        reason = f"`{self.name}` changes the list `{self.parameter_name(position)}`, which is being differentiated."
+        return str(refusal(self.location, reason, "Change a copy of it, or pass an array instead."))
+
     def require_plain_result(self, type_: NumbaType) -> None:
-        if not all(map(_is_plain, _leaves(type_))):
+        if not is_transparent(type_):
             raise refusal(
                 self.location,
                 f"cannot differentiate a result that is {type_}.",
-                "Return floats, arrays of them, or tuples of those.",
+                _PLAIN.format("Return"),
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..ir import builder as b
@@ -20,6 +21,21 @@ class Conditions:
     disjoint: list[tuple[Value, Value]] = field(default_factory=list)
     distances: list[Polynomial] = field(default_factory=list)  # Each zero, or beyond the count.
     unstretched: list[Value] = field(default_factory=list)  # Steps of broadcasts, each to be 1.
+
+    @staticmethod
+    def for_accesses(
+        loop: ops.For, accesses: Iterable[ops.Access], polynomials: Polynomials
+    ) -> Conditions:
+        slopes = (
+            index.split(loop.index)[0] for op in accesses for index in polynomials.indices(op)
+        )
+        atoms = {atom for slope in slopes for atom in slope.atoms if not loop.encloses(atom)}
+        flags = (a for a in atoms if isinstance(a.owner, ops.Cast) and a.owner.value.type == BOOL)
+        return Conditions(unstretched=sorted(flags, key=hash))
+
+    def require_disjoint(self, first: Value, second: Value) -> None:
+        if (first, second) not in self.disjoint and (second, first) not in self.disjoint:
+            self.disjoint.append((first, second))
 
     def emit(self, values: Rewriter, count: Value) -> Value:
         tests = [b.one(ops.Disjoint(*values.all(pair))) for pair in self.disjoint]
@@ -40,31 +56,23 @@ def conditions_for_independence(
     loop: ops.For, aliases: Aliases, polynomials: Polynomials
 ) -> Conditions | None:
     """None if iterations may depend on each other. Accumulations never depend on each other."""
-    found = Conditions()
     accesses = [op for op in loop.body.find(ops.Access) if not loop.encloses(op.array)]
-    slopes = [index.split(loop.index)[0] for op in accesses for index in polynomials.indices(op)]
-    for atom in {atom for slope in slopes for atom in slope.atoms if not loop.encloses(atom)}:
-        if isinstance(atom.owner, ops.Cast) and atom.owner.value.type == BOOL:
-            found.unstretched.append(atom)
-    found.unstretched.sort(key=hash)
+    found = Conditions.for_accesses(loop, accesses, polynomials)
     for write in (op for op in accesses if isinstance(op, ops.Write)):
         for other in accesses:
             both_add = isinstance(write, ops.Accumulate) and isinstance(other, ops.Accumulate)
             if both_add or not aliases.may_alias(write.array, other.array):
                 continue
             if write.array is not other.array:
-                if (
-                    pair := tuple(sorted((write.array, other.array), key=hash))
-                ) not in found.disjoint:
-                    found.disjoint.append((pair[0], pair[1]))
-            elif not _meet_only_within_iterations(
+                found.require_disjoint(write.array, other.array)
+            elif not meet_only_within_iterations(
                 loop, polynomials.indices(write), polynomials.indices(other), found
             ):
                 return None
     return found
 
 
-def _meet_only_within_iterations(
+def meet_only_within_iterations(
     loop: ops.For, first: list[Polynomial], second: list[Polynomial], conditions: Conditions
 ) -> bool:
     distances = []

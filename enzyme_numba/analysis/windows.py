@@ -34,13 +34,10 @@ class Window(NamedTuple):
         copy = b.one(ops.CacheAlloc(self.array.element_type, tuple(room)))
 
         def fill(*point: Value) -> None:
-            if len(point) < len(starts):
-                b.for_loop(stops[len(point)] - starts[len(point)], lambda k: fill(*point, k))
-            else:
-                element = b.load(self.array, *(start + k for start, k in zip(starts, point)))
-                b.emit(ops.CacheStore(copy, point, element))
+            element = b.load(self.array, *(start + k for start, k in zip(starts, point)))
+            b.emit(ops.CacheStore(copy, point, element))
 
-        fill()
+        b.loop_nest([stop - start for start, stop in zip(starts, stops)], fill)
         return copy, starts
 
 

@@ -10,8 +10,8 @@ from numba import types
 from numba.core import cgutils
 
 from ..errors import UnsupportedError
-from ..frontend.values import NumbaType, is_array, members, scalar_type
-from .memory import INDEX, address, make_buffer
+from ..frontend.values import NumbaType, fields_of, is_array, members, scalar_type
+from .memory import INDEX, POINTER, address, make_buffer
 from .scalars import LLVM
 
 _MISALIGNED = (
@@ -35,7 +35,9 @@ def unpack(context: Any, builder: LLVM, type_: NumbaType, value: LLVM) -> list[L
     inner = members(type_)
     if inner is None:
         return _unpack_array(context, builder, type_, value) if is_array(type_) else [value]
-    if isinstance(type_, types.BaseTuple):
+    if fields_of(type_):
+        values = _field_arrays(context, builder, type_, value)
+    elif isinstance(type_, types.BaseTuple):
         values = cgutils.unpack_tuple(builder, value, len(inner))
     elif isinstance(type_, types.Optional):
         optional = context.make_helper(builder, type_, value)
@@ -54,6 +56,8 @@ def pack(context: Any, builder: LLVM, type_: NumbaType, parts: Iterator[LLVM]) -
     if inner is None:
         return _pack_array(context, builder, type_, parts) if is_array(type_) else next(parts)
     values = [pack(context, builder, member, parts) for member in inner]
+    if fields_of(type_):
+        return _from_first_field(context, builder, type_, values[0])
     if isinstance(type_, types.BaseTuple):
         return context.make_tuple(builder, type_, values)
     names = ("valid", "data") if isinstance(type_, types.Optional) else _fields(type_)
@@ -97,3 +101,46 @@ def _pack_array(context: Any, builder: LLVM, type_: NumbaType, parts: Iterator[L
         meminfo=builder.bitcast(builder.extract_value(buffer, 0), array.meminfo.type),
     )
     return array._getvalue()
+
+
+def _moved(builder: LLVM, pointer: LLVM, distance: int, type_: LLVM) -> LLVM:
+    return builder.bitcast(builder.gep(builder.bitcast(pointer, POINTER), [INDEX(distance)]), type_)
+
+
+def _field_arrays(context: Any, builder: LLVM, type_: NumbaType, value: LLVM) -> list[LLVM]:
+    record, data, shape, strides, meminfo = type_, value, [], [], None
+    if isinstance(type_, types.Array):
+        whole = context.make_array(type_)(context, builder, value)
+        record, data, meminfo = type_.dtype, whole.data, whole.meminfo
+        shape, strides = (cgutils.unpack_tuple(builder, x) for x in (whole.shape, whole.strides))
+    found = []
+    for name, field_type in fields_of(type_).items():
+        field, nested = context.make_array(field_type)(context, builder), record.typeof(name)
+        context.populate_array(
+            field,
+            data=_moved(builder, data, record.offset(name), field.data.type),
+            shape=[*shape, *map(INDEX, getattr(nested, "shape", ()))],
+            strides=[*strides, *map(INDEX, getattr(nested, "strides", ()))],
+            itemsize=context.get_abi_sizeof(field.data.type.pointee),
+            meminfo=meminfo,
+        )
+        found.append(field._getvalue())
+    return found
+
+
+def _from_first_field(context: Any, builder: LLVM, type_: NumbaType, value: LLVM) -> LLVM:
+    """Every view is taken of all fields alike, so any one of them says where the records are."""
+    name, field_type = next(iter(fields_of(type_).items()))
+    field = context.make_array(field_type)(context, builder, value)
+    if isinstance(type_, types.Record):
+        return _moved(builder, field.data, -type_.offset(name), context.get_value_type(type_))
+    whole = context.make_array(type_)(context, builder)
+    context.populate_array(
+        whole,
+        data=_moved(builder, field.data, -type_.dtype.offset(name), whole.data.type),
+        shape=cgutils.unpack_tuple(builder, field.shape)[: type_.ndim],
+        strides=cgutils.unpack_tuple(builder, field.strides)[: type_.ndim],
+        itemsize=type_.dtype.size,
+        meminfo=field.meminfo,
+    )
+    return whole._getvalue()

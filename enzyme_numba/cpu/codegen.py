@@ -76,7 +76,9 @@ def _call_outlined(
 
     table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)
     table = builder.bitcast(table, POINTER)
-    status, result = convention.call_function(builder, callee, result_type, arg_types, [table, *args])
+    status, result = convention.call_function(
+        builder, callee, result_type, arg_types, [table, *args]
+    )
     with cgutils.if_unlikely(builder, status.is_error):
         size = INDEX(8 * emitter.slot_count)
         builder.call(memory.release_all(builder.module, 1), [table, size, POINTER(None)])
@@ -243,7 +245,9 @@ class _Emitter:
         args = [boundary.pack(self.context, self.builder, t, parts) for t in code.arg_types]
         result = code.lower(self.context, self.builder, args)
         # A structured array has one reference but several parts, each of which will be released.
-        parts = list(map(self.retained, op.result_types(), self.unpacked([code.result_type], [result])))
+        parts = list(
+            map(self.retained, op.result_types(), self.unpacked([code.result_type], [result]))
+        )
         self.context.nrt.decref(self.builder, code.result_type, result)
         return parts
 

@@ -261,4 +261,5 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
         (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)
     )
     loop = ops.For(tuple(seeds[k] for k in places), region, count=count, descending=descending)
+    loop.parallel = isinstance(op, ops.For) and op.parallel
     sweep.add_adjoints([*(op.inits[k] for k in places), *captured], b.emit(loop))

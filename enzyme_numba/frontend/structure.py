@@ -17,9 +17,9 @@ from numba.core import ir
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, ZERO, Block, Value
-from ..ir.types import BOOL
+from ..ir.types import BOOL, I64
 from .graph import RESULT, Graph
-from .values import Items, NumbaType, Typed, split
+from .values import Items, NumbaType, ParallelItems, Typed, split
 
 Variables = dict[str, Typed]
 
@@ -46,16 +46,16 @@ class _Paths:
         return _Paths(self.variables, flags, {other: self.edges[other] for other in taken})
 
 
-def emit_body(graph: Graph, statements: Statements) -> Typed:
-    """Emit a whole function in place, and return its result."""
-    structure = _Structure(graph, statements)
+def emit_body(graph: Graph, statements: Statements, parallel: bool) -> Typed:
+    """Emit a whole function in place, and return its result. `parallel` is Numba's option."""
+    structure = _Structure(graph, statements, parallel)
     paths = structure.follow(_Paths({}, {graph.entry: TRUE}, {graph.entry: 0}), None)
     return structure.read(paths.variables, RESULT)
 
 
 class _Structure:
-    def __init__(self, graph: Graph, statements: Statements) -> None:
-        self.graph, self.statements = graph, statements
+    def __init__(self, graph: Graph, statements: Statements, parallel: bool) -> None:
+        self.graph, self.statements, self.parallel = graph, statements, parallel
 
     def read(self, variables: Variables, name: str) -> Typed:
         return variables.get(name) or Typed.undefined(self.statements.type_of(name))
@@ -212,5 +212,7 @@ class _Structure:
             return self.parts(names, self.follow(paths, header).variables)
 
         kinds = [part.type for part in self.parts(names, {})]
-        results = b.for_loop(items.count, body, self.parts(names, variables), types=kinds)
+        inits, region = tuple(self.parts(names, variables)), b.region([I64, *kinds], body)
+        parallel = self.parallel and isinstance(items, ParallelItems)
+        results = b.emit(ops.For(inits, region, count=items.count, parallel=parallel))
         return self.advance(header, variables | self.bound(names, results), None)

@@ -29,7 +29,7 @@ from .inference import (
     typer_for,
     typing_context,
 )
-from .models import ATTRIBUTES, MODELS, REWRITES, Call, Deferred, Model
+from .models import ATTRIBUTES, MODELS, REFUSALS, REWRITES, Call, Deferred, Model
 from .recursion import emit_recursion
 from .statements import NumbaCode, operand_names
 from .structure import Variables, emit_body
@@ -86,6 +86,7 @@ def inline(
     _require_structured(body)
     error_model = dispatcher.targetoptions.get("error_model", error_model)
     is_users = not effects.is_library(dispatcher.py_func)
+    parallel = bool(typer_for(dispatcher).original.targetoptions.get("parallel"))
     parts, outer = tuple(part for arg in args for part in arg.parts), _inlining.get({})
     if body in outer:
         if (again := outer[body].again) is None:
@@ -94,7 +95,7 @@ def inline(
 
     def emit(*parts: Value) -> Sequence[Value]:
         frame = Frame(body, split(arg_types, parts), error_model, is_users)
-        return emit_body(Graph(body), frame).parts
+        return emit_body(Graph(body), frame, parallel).parts
 
     this = _Inlining()
     token = _inlining.set({**outer, body: this})
@@ -275,6 +276,10 @@ class _Statement:
                 return self.apply(
                     operator.setitem, statement, [target, self.index(statement), value]
                 )
+            case ir.SetAttr():
+                name = self.frame.constant(statement.attr)
+                args = [self[statement.target], name, self[statement.value]]
+                return self.first_model(MODELS[setattr], setattr, args)
             case ir.Print() | ir.DynamicRaise():
                 self.effects = {"writes": False, "aliases": False}
         raise NotModelled
@@ -353,7 +358,9 @@ class _Statement:
         self.name, self.effects = f"`.{name}`", effects.attribute_effects(owner.type, name)
         found = typing_context.resolve_getattr(owner.type, name)
         with suppress(NotModelled):
-            return self.first_model(ATTRIBUTES.get(name, ()), name, [owner], result=found)
+            return self.first_model(
+                [*ATTRIBUTES.get(name, ()), *ATTRIBUTES[None]], name, [owner], result=found
+            )
         return self.first_version(attribute_overloads(owner.type, name), [owner], {})
 
     def call(self, expr: Any) -> Typed:
@@ -372,10 +379,13 @@ class _Statement:
                 return self.apply(f".{name}", expr, [*callee.members(), *args], kwargs)
             case types.NumberClass() | types.NamedTupleClass():
                 return self.apply(type(kind), expr, args, kwargs)
-            case types.Function():
+            case types.Function() if not isinstance(kind, types.ExternalFunction):
                 return self.apply(kind.typing_key, expr, args, kwargs, kind)
-        is_c = isinstance(kind, types.ExternalFunctionPointer)
-        self.name, self.effects = "the call to a C function" if is_c else "this call", {}
+        is_c = isinstance(kind, types.ExternalFunctionPointer | types.ExternalFunction)
+        self.name = "the call to a C function" if is_c else "a call through a function pointer"
+        # Given only numbers, it can change nothing that the program holds.
+        reaches_memory = not all(map(is_number, (*signature.args, signature.return_type)))
+        self.effects = {"writes": reaches_memory, "aliases": reaches_memory}
         models = MODELS.get(type(kind), ())
         return self.first_model(models, kind, [callee, *args], kwargs, signature.return_type)
 
@@ -419,6 +429,8 @@ class _Statement:
             return self.first_model(models, callee, args, kwargs, result)
         with suppress(NotModelled):
             return convert(self.first_version(REWRITES.get(callee, ()), args, kwargs), result)
+        if callee in REFUSALS:
+            raise NotModelled(REFUSALS[callee])
         if isinstance(callee, str):
             return self.first_version(attribute_overloads(args[0].type, callee[1:]), args, kwargs)
         function_type = function_type or typing_context.resolve_value_type(callee)

@@ -12,6 +12,7 @@ from .core import (
     FALSE,
     ONE,
     TRUE,
+    ZERO,
     AffineMap,
     Block,
     Function,
@@ -207,6 +208,13 @@ def view(base: Value, shape: Iterable[Operand], map_: AffineMap, contiguous: boo
     return one(ops.View(base, _values(shape), map_, contiguous))
 
 
+def part_of(base: Value, leading: Sequence[Value], shape: Sequence[Value]) -> Value:
+    """`base[*leading]`, of a contiguous array, where `shape` is that of its other axes."""
+    fixed = tuple((index, *[ZERO] * len(shape)) for index in leading)
+    rows = fixed + AffineMap.identity(len(shape)).rows
+    return view(base, shape, AffineMap(len(shape), rows), contiguous=True)
+
+
 def reshape(base: Value, shape: Iterable[Operand]) -> Value:
     return one(ops.Reshape(base, _values(shape)))
 
@@ -266,6 +274,14 @@ def for_loop(
     """`body(index, *carried)` returns the updates, then any terms to be summed."""
     block = region([I64, *(types or (init.type for init in inits))], body)
     return emit(ops.For(tuple(inits), block, count=_values([count])[0], descending=descending))
+
+
+def loop_nest(counts: Sequence[Value], body: Callable[..., Any], *point: Value) -> None:
+    """Emit `body(*point)` inside one loop for each count."""
+    if len(point) == len(counts):
+        body(*point)
+    else:
+        for_loop(counts[len(point)], lambda k: loop_nest(counts, body, *point, k))
 
 
 def while_loop(

@@ -430,6 +430,7 @@ class For(Loop):
     mnemonic = "for"
     count: Value = field(kw_only=True)
     descending: bool = field(default=False, kw_only=True)
+    parallel: bool = field(default=False, kw_only=True)  # It is, or reverses, a `prange` loop.
 
     @property
     def terms(self) -> tuple[Value, ...]:
@@ -460,6 +461,23 @@ class While(Loop):
         super().verify()
         rest = self.body.yields[len(self.inits) :]
         self.require([value.type for value in rest] == [BOOL], "must end with one condition")
+
+
+@dataclass(eq=False)
+class Parallel(Op):
+    """Runs its body for each index in `range(chunks)`, perhaps all at the same time."""
+
+    mnemonic = "parallel"
+    chunks: Value
+    body: Block
+
+
+@dataclass(eq=False)
+class ThreadCount(Op):
+    mnemonic = "thread_count"
+
+    def result_types(self) -> Sequence[Type]:
+        return [I64]
 
 
 @dataclass(eq=False)

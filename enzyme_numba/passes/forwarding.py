@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.polynomials import Polynomials
-from ..analysis.ranges import axes_of
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Block, Function, Op, Value
@@ -61,7 +60,7 @@ class _Forwarder(Rewriter):
         after = {
             c: v for c, v in self.known.items() if written.isdisjoint(self.aliases.roots[c.array])
         }
-        self.known = after if axes_of(op) else self.known
+        self.known = self.known if isinstance(op, ops.If) else after
         results = super().visit(op)
         self.known = after
         return results

@@ -13,19 +13,18 @@ from ..ir.core import Function
 from ..ir.types import ArrayType
 
 
-def guard_against_overlap(function: Function, names: Sequence[str]) -> Function:
-    """`names` are those of the parameters, for the refusal."""
+def guard_against_overlap(function: Function, groups: Sequence[tuple[str, int]]) -> Function:
+    """`groups` are runs of parameters that are known not to overlap, with the user's names."""
     body, aliases = function.body, Aliases(function)
     writer = {root: op for op in body.walk() if not op.regions for root in aliases.written_by(op)}
-    arrays = [pair for pair in zip(body.args, names) if isinstance(pair[0].type, ArrayType)]
+    owners = [(k, name) for k, (name, size) in enumerate(groups) for _ in range(size)]
+    arrays = [(x, *owner) for x, owner in zip(body.args, owners) if isinstance(x.type, ArrayType)]
     with b.inserting(body, 0):
-        for (first, first_name), (second, second_name) in combinations(arrays, 2):
-            if op := writer.get(first) or writer.get(second):
-                error = refusal(
-                    op.location,
-                    f"the arguments `{first_name}` and `{second_name}` share memory, and this writes to one of them.",
-                    "Pass a copy of one of them.",
+        for (first, group, name), (second, other_group, other_name) in combinations(arrays, 2):
+            if group != other_group and (op := writer.get(first) or writer.get(second)):
+                reason = (
+                    f"`{name}` and `{other_name}` share memory, and this writes to one of them."
                 )
-                apart = b.one(ops.Disjoint(first, second))
-                b.emit(ops.Raise(~apart, UnsupportedError, error.args))
+                error = refusal(op.location, reason, "Pass a copy of one of them.")
+                b.emit(ops.Raise(~b.one(ops.Disjoint(first, second)), UnsupportedError, error.args))
     return function

@@ -12,6 +12,7 @@ from .borders import peel_borders
 from .bounds import apply_bounds
 from .branches import simplify_branches
 from .chunk_growth import grow_in_chunks
+from .chunk_reductions import chunk_reductions
 from .dead_code import remove_dead_code
 from .expand_scalars import expand_scalars
 from .flatten import flatten
@@ -25,6 +26,7 @@ from .lower_generics import lower_generics
 from .multiply_add import form_multiply_adds
 from .scratch import privatise_scratch
 from .sums import isolate_sums
+from .threads import use_threads
 
 Pass = Callable[[Function], Function]
 
@@ -45,6 +47,7 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     remove_dead_code,
     promote_accumulations,
     privatise_scratch,
+    chunk_reductions,
     simplify_branches,
     remove_dead_code,
 ]
@@ -52,7 +55,7 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
 AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
 
 
-def for_cpu(vector_bits: int) -> list[Pass]:
+def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
     return [
         remove_dead_code,
         lower_add_to,
@@ -63,6 +66,7 @@ def for_cpu(vector_bits: int) -> list[Pass]:
         forward_memory,
         hoist_invariants,
         remove_dead_code,
+        partial(use_threads, automatic=parallel),
         peel_borders,
         hoist_invariants,
         promote_accumulations,

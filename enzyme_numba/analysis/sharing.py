@@ -1,0 +1,76 @@
+"""Whether the iterations of a loop can run on different threads, and what each then needs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..ir import ops
+from ..ir.core import Op, Value
+from .aliasing import Aliases
+from .dependences import Conditions, meet_only_within_iterations
+from .polynomials import Polynomials
+from .variation import Variation
+
+
+class Sharing(NamedTuple):
+    conditions: Conditions
+    accumulated: list[Value]  # Arrays that iterations may add to in the same place.
+
+
+def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sharing | None:
+    """In a `prange` loop, stores that move with the index are trusted not to collide.
+
+    Nothing is trusted about accumulations, since the user wrote most of them as harmless reads.
+    """
+    inside = [op for op in loop.body.walk() if not op.regions]
+    if loop.carried or any(op.effects().external for op in inside):
+        return None
+    accesses = (op for op in inside if isinstance(op, ops.Access))
+    found = Sharing(Conditions.for_accesses(loop, accesses, polynomials), [])
+    varying = Variation(loop, polynomials).varying
+    uses = [
+        (op, array)
+        for op in inside
+        for array in dict.fromkeys(op.effects().reads + op.effects().writes)
+        if not _is_private(loop, array, aliases)
+    ]
+    for write, array in ((op, array) for op, array in uses if array in op.effects().writes):
+        if not isinstance(write, ops.Write) or loop.encloses(array):
+            return None
+        for other, other_array in uses:
+            if not aliases.may_alias(array, other_array):
+                continue
+            if loop.encloses(other_array):
+                return None
+            if other_array is not array:
+                found.conditions.require_disjoint(array, other_array)
+            elif not _are_apart(loop, write, other, polynomials, found.conditions):
+                same = [op for op, used in uses if used is array]
+                if all(isinstance(op, ops.Accumulate) for op in same):
+                    found.accumulated.extend({array} - set(found.accumulated))
+                elif not loop.parallel or varying.isdisjoint(write.indices):
+                    return None
+                elif any(isinstance(op, ops.Accumulate) for op in same):
+                    return None
+    return found
+
+
+def _are_apart(
+    loop: ops.For, write: ops.Write, other: Op, polynomials: Polynomials, conditions: Conditions
+) -> bool:
+    if not isinstance(other, ops.Access):
+        return False
+    return meet_only_within_iterations(loop, *map(polynomials.indices, (write, other)), conditions)
+
+
+def _is_private(loop: ops.For, array: Value, aliases: Aliases) -> bool:
+    """Whether it belongs to one iteration of this loop, or of the loop that this one reverses."""
+
+    def made_by_an_iteration(root: Value) -> bool:
+        makers = root.owner.ancestors() if isinstance(root.owner, ops.Alloc) else ()
+        taped = loop.parallel and loop.encloses(array)
+        return loop.encloses(root) or (
+            taped and any(getattr(op, "parallel", False) for op in makers)
+        )
+
+    return all(map(made_by_an_iteration, aliases.reach([array])))

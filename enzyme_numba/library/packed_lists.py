@@ -1,0 +1,98 @@
+"""A list of floats, or of arrays of them, as a pair: all its numbers in a row, and their shapes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.typed import List
+
+from ..frontend.translate import Frame
+from ..frontend.values import NumbaType, Typed, is_array, is_number, opened_type
+from ..ir import builder as b
+from ..ir.core import Value
+
+
+def is_packable(type_: NumbaType) -> bool:
+    return bool(opened_type(type_)) and (is_number(type_.dtype) or is_array(type_.dtype))
+
+
+def pack(items: Typed) -> Typed:
+    frame, item = Frame.detached(), items.type.dtype
+    if not is_array(item):
+        return Typed.tuple_of([frame.call(_numbers_of, items, frame.constant(item))])
+    return frame.call(_arrays_of, items, frame.constant(item.dtype), frame.constant(item.ndim))
+
+
+def unpack(pair: Typed, original: NumbaType) -> Typed:
+    """The arrays in the list are contiguous views of the pair's numbers."""
+    frame, (numbers, *shapes) = Frame.detached(), pair.members()
+    if shapes:
+        no_lengths = frame.constant(
+            (0,) * original.dtype.ndim, types.UniTuple(types.intp, original.dtype.ndim)
+        )
+        items = frame.call(_as_arrays, numbers, shapes[0], no_lengths)
+    else:
+        items = frame.call(_as_numbers, numbers)
+    return frame.call(_as_typed, items) if isinstance(original, types.ListType) else items
+
+
+def differ(first: Typed, second: Typed) -> Value:
+    """Whether two packed values hold different numbers or shapes."""
+    frame = Frame.detached()
+    return b.any_of(
+        frame.call(_differ, *pair).value for pair in zip(first.members(), second.members())
+    )
+
+
+@njit
+def _numbers_of(items: Any, dtype: Any) -> Any:
+    numbers = np.empty(len(items), dtype)
+    for k in range(len(numbers)):
+        numbers[k] = items[k]
+    return numbers
+
+
+@njit
+def _arrays_of(items: Any, dtype: Any, ndim: int) -> Any:
+    shapes, size = np.empty((len(items), ndim), np.intp), 0
+    for k in range(len(shapes)):
+        shapes[k] = items[k].shape
+        size += items[k].size
+    numbers, start = np.empty(size, dtype), 0
+    for item in items:
+        numbers[start : start + item.size] = item.ravel()
+        start += item.size
+    return numbers, shapes
+
+
+@njit
+def _as_numbers(numbers: Any) -> Any:
+    return [number for number in numbers]  # noqa: C416
+
+
+@njit
+def _as_arrays(numbers: Any, shapes: Any, no_lengths: Any) -> Any:
+    items, start = [], 0
+    for row in shapes:
+        stop = start + np.prod(row)
+        items.append(numbers[start:stop].reshape(to_fixed_tuple(row, len(no_lengths))))
+        start = stop
+    return items
+
+
+@njit
+def _as_typed(items: Any) -> Any:
+    return List(items)
+
+
+@njit
+def _differ(first: Any, second: Any) -> bool:
+    if first.size != second.size:
+        return True
+    unequal = 0
+    for x, y in zip(first.ravel(), second.ravel()):
+        unequal += x != y and (x == x or y == y)
+    return unequal > 0
