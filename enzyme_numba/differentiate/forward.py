@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.activity import Activity
+from ..frontend.ruled_calls import RuledCall
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value, is_zero, zero
@@ -12,6 +13,7 @@ from ..ir.types import holds_floats, is_float, is_reference
 from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
 from .partials import partial
+from .rules import derive_tangents
 
 
 def with_tangents(function: Function, inputs: Sequence[int]) -> Function:
@@ -63,6 +65,8 @@ class _Forward(WithShadows):
         match op:
             case ops.Apply() if self.has_dual(op.result):
                 self.duals[op.result] = self.chain_rule(op)
+            case RuledCall() if op in self.activity.active:
+                derive_tangents(op, self)
             case ops.MatMul() if self.has_dual(op.out):
                 product = op.mapped(self.__getitem__).but(out=self.dual(op.out))
                 for name, factor in (("a", op.a), ("b", op.b)):

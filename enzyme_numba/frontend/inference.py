@@ -18,7 +18,7 @@ from .values import NumbaType
 typing_context = cpu_target.typing_context
 
 
-@dataclass
+@dataclass(eq=False)
 class TypedBody:
     """A function's typed IR. Variables are mutable again: there are no phi nodes."""
 
@@ -137,6 +137,15 @@ class _TypeOnly(compiler.CompilerBase):
         passes.add_pass(_KeepBody)
         passes.finalize()
         return [passes]
+
+
+def body_of_compiled(compiled: Any) -> TypedBody:
+    """The typed IR that Numba keeps with machine code, for its annotations."""
+    kept = compiled.type_annotation
+    blocks = ir_utils.simplify_CFG({label: block.copy() for label, block in kept.blocks.items()})
+    for block in blocks.values():
+        block.body = [statement for statement in block.body if not isinstance(statement, ir.Del)]
+    return TypedBody(blocks, kept.typemap, kept.calltypes, compiled.signature.return_type)
 
 
 def overload_body(function_type: NumbaType, signature: Any) -> tuple[Any, Any] | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from numba import njit
+from numba.extending import is_jitted
 
 from .values import Items, NumbaType, Typed
 
@@ -21,12 +22,22 @@ class Call(NamedTuple):
     frame: Frame
     callee: Any
     result: NumbaType
+    lifting: bool = False  # A derivative is known to flow through the call.
 
 
-Model = Callable[..., Typed | Items]
+class Deferred(NamedTuple):
+    """A basic op on a list. Numba does it, unless the list is opened; then `emit` does."""
+
+    emit: Callable[[], Typed]
+    writes: bool = True
+    raises: bool = True
+
+
+Model = Callable[..., Typed | Items | Deferred]
 MODELS: dict[Any, list[Model]] = {}
-ATTRIBUTES: dict[str, list[Model]] = {}
+ATTRIBUTES: dict[str | None, list[Model]] = {}
 REWRITES: dict[Any, list[Any]] = {}
+REFUSALS: dict[Any, str] = {}
 
 
 def _registrar(
@@ -48,9 +59,14 @@ def model(*callees: Any) -> Callable[[Function], Function]:
     return _registrar(MODELS, callees)
 
 
-def attribute(*names: str) -> Callable[[Function], Function]:
-    """Register `rule(call, owner)` for `owner.name`."""
+def attribute(*names: str | None) -> Callable[[Function], Function]:
+    """Register `rule(call, owner)` for `owner.name`. None stands for any name."""
     return _registrar(ATTRIBUTES, names)
+
+
+def refuse(reason: str, *callees: Any) -> None:
+    """Keep Numba's own versions from being lifted, since their derivatives would mislead."""
+    REFUSALS.update(dict.fromkeys(callees, reason))
 
 
 def rewrite(*callees: Any) -> Callable[[Function], Any]:
@@ -58,4 +74,7 @@ def rewrite(*callees: Any) -> Callable[[Function], Any]:
 
     Versions for one callee are tried in turn, until Numba can type one.
     """
-    return lambda version: _registrar(REWRITES, callees)(njit(error_model="numpy")(version))
+    jit = njit(error_model="numpy")
+    return lambda version: _registrar(REWRITES, callees)(
+        version if is_jitted(version) else jit(version)
+    )
