@@ -17,7 +17,7 @@ from numba.core.unsafe import eh
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Location, Value
+from ..ir.core import TRUE, Location, Value, constant, number_of
 from . import effects
 from .casts import convert, typed_constant
 from .graph import RESULT, Graph
@@ -318,6 +318,9 @@ class _Statement:
                 return Typed.tuple_of(found) if isinstance(found, list) else found
             case "getitem" | "static_getitem":
                 return self.apply(operator.getitem, expr, [self[expr.value], self.index(expr)])
+            case "typed_getitem" if isinstance(self[expr.value].type, types.BaseTuple):
+                operands = [self[expr.value], self[expr.index]]
+                return self.first_model(MODELS[expr.op], expr.op, operands)
             case "call":
                 return self.call(expr)
             case "getattr":
@@ -332,9 +335,7 @@ class _Statement:
                 items = map(self.frame.cast, map(self.__getitem__, expr.items), self.result_type)
                 return Typed.joining(self.result_type, items)
             case "build_list":
-                return self.first_model(
-                    MODELS.get(expr.op, ()), expr.op, [self[v] for v in expr.items]
-                )
+                return self.list_literal([self[item] for item in expr.items])
             case "getiter" | "exhaust_iter":
                 self.effects = {"external": False} if expr.op == "exhaust_iter" else self.effects
                 return self.first_model(MODELS[expr.op], expr.op, [self[expr.value]])
@@ -343,6 +344,22 @@ class _Statement:
             case "iternext":
                 self.name, self.effects = "this iteration", {}
         raise NotModelled
+
+    def list_literal(self, given: Sequence[Typed]) -> Typed:
+        """Whatever takes the list at once can look at its `items`, and then it is never made."""
+        self.effects = effects.HARMLESS | {"raises": False}
+        try:
+            made = self.first_model(MODELS["build_list"], "build_list", given)
+        except NotModelled:
+            made = self.passed_through()
+
+        def item(index: Value) -> Typed:
+            if (known := number_of(index)) is not None:
+                return given[known]
+            return self.frame.call(operator.getitem, made, Typed.index(index))
+
+        plain = isinstance(made.type, types.List) and given
+        return replace(made, items=Items(constant(len(given)), item)) if plain else made
 
     def attribute(self, owner: Typed, name: str) -> Typed:
         if is_singleton(self.result_type):
@@ -370,6 +387,9 @@ class _Statement:
         )
         kwargs = {name: self[arg] for name, arg in expr.kws}
         match kind := getattr(callee.type, "dispatcher_type", callee.type):  # If it is recursive.
+            case types.ObjModeDispatcher():
+                self.name, self.effects = "this block", {}
+                raise NotModelled("it runs in object mode")
             case types.Dispatcher():
                 self.name, self.effects = f"the call to `{kind.dispatcher.py_func.__name__}`", {}
                 return self.inline(kind.dispatcher, signature, args, kwargs)
@@ -470,7 +490,7 @@ class _Statement:
         raise NotModelled
 
     def on_list(self, deferred: Deferred) -> Typed:
-        self.effects = {"writes": deferred.writes, "external": False}
+        self.effects = {"writes": deferred.writes, "external": False, "raises": deferred.raises}
         result = self.passed_through(can_lift=False)
         op = b.open_blocks()[-1].ops[-1]
         assert isinstance(op, ops.Opaque) and isinstance(op.code, NumbaCode)

@@ -129,7 +129,8 @@ def part_types(type_: NumbaType) -> tuple[Type, ...]:
 def opened_type(type_: NumbaType) -> ArrayType | None:
     """What a list becomes if a derivative flows through it, if it is one that can."""
     is_list = isinstance(type_, types.List | types.ListType)
-    kinds = set(part_types(type_.dtype)) if is_list else set()
+    parts = part_types(type_.dtype) if is_list else ()
+    kinds = {getattr(part, "opened", None) or part for part in parts}
     if len(kinds) != 1 or not holds_floats(kind := kinds.pop()):
         return None
     return ArrayType(ArrayType(kind, 1), 1)

@@ -19,9 +19,10 @@ from ..errors import UnsupportedError
 from ..frontend.models import Call, Deferred, model
 from ..frontend.values import NONE, Items, NotModelled, Typed, is_array, opened_type, part_types
 from ..ir import builder as b
-from ..ir.core import ZERO, Value
+from ..ir.core import ZERO, Value, constant, number_of
 from ..ir.types import ArrayType
 from .arrays import as_index
+from .creation import from_tuples
 from .indexing import position
 
 _ITEMS, _STORAGE = 0, 1
@@ -83,7 +84,7 @@ def new_list(call: Call, *args: Typed, **kwargs: Typed) -> Deferred:
             _List(made).append(call, item)
         return made
 
-    return Deferred(emit, writes=False)
+    return Deferred(emit, writes=False, raises=False)
 
 
 @model(types.TypeRef)
@@ -96,7 +97,7 @@ def new_typed_list(call: Call, _: Typed, source: Typed | None = None) -> Typed |
 @model(len)
 def length(call: Call, value: Typed) -> Deferred:
     items = _List(value)
-    return Deferred(lambda: Typed.index(items.length()), writes=False)
+    return Deferred(lambda: Typed.index(items.length()), writes=False, raises=False)
 
 
 @model(operator.getitem)
@@ -286,13 +287,35 @@ def _sort(items: Any) -> None:
         items[k] = values[source]
 
 
+def _as_tuple(value: Typed) -> Typed:
+    if not isinstance(value.type, types.List):
+        return value
+    if value.items is None:
+        raise NotModelled
+    rows = [_as_tuple(value.items.item(constant(k))) for k in range(number_of(value.items.count))]
+    if len({len(row.parts) for row in rows}) > 1:
+        raise NotModelled
+    return Typed.tuple_of(rows)
+
+
+@model(np.array, np.asarray)
+def _literal_as_array(call: Call, value: Typed, dtype: Typed = NONE) -> Typed:
+    if not isinstance(value.type, types.List):
+        raise NotModelled
+    return from_tuples(call, _as_tuple(value))
+
+
 @model(np.array, np.asarray)
 def _as_array(call: Call, value: Typed, dtype: Typed = NONE) -> Typed:
     items = _List(value)
-    if not (call.lifting and is_array(call.result)) or is_array(items.item_type):
+    if not (call.lifting and is_array(call.result)) or call.result.ndim > 2:
         raise NotModelled
     count = call.frame.call(len, value)
-    row = [call.frame.constant(len(items.item_type))] if call.result.ndim > 1 else []
+    row = (
+        [call.frame.call(len, call.frame.call(operator.getitem, value, Typed.index(ZERO)))]
+        if call.result.ndim > 1
+        else []
+    )
     shape, item_type = Typed.tuple_of([count, *row]), call.frame.constant(call.result.dtype)
     return call.frame.call(_filled, call.frame.call(np.empty, shape, item_type), value)
 

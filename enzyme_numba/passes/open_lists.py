@@ -15,8 +15,10 @@ from ..ir.types import ObjectType
 
 def uses_of_lists(function: Function, active: Iterable[ops.Opaque]) -> list[ops.Opaque]:
     """Every opaque op on the lists that the `active` ones act on. They can only change together."""
-    lists = _connected(function, active)
-    return [op for op in function.body.find(ops.Opaque) if not lists.isdisjoint(_lists_in(op))]
+    opaque, found, size = function.body.find(ops.Opaque), list(active), -1
+    while size < (size := len(lists := _connected(function, found))):
+        found = [op for op in opaque if not lists.isdisjoint(_lists_in(op))]
+    return found if lists else []
 
 
 def open_lists(function: Function, users: list[ops.Opaque]) -> Function:

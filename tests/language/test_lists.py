@@ -1,0 +1,123 @@
+import math
+
+import numba
+import numpy as np
+import pytest
+from numba.typed import List
+from references import assert_derivatives
+
+from enzyme_numba import UnsupportedError, grad, jvp
+
+X = np.linspace(0.3, 1.4, 6)
+
+
+def appends_overwrites_and_pops(x):
+    items = [1.0]
+    for value in x:
+        items.append(items[-1] * value + 0.1)
+    items[2] *= items[1]
+    total = items.pop()
+    for item in items:
+        total += item * item
+    return total
+
+
+def comprehensions(x):
+    filtered = [value * value for value in x if value > 0.5]
+    return np.array([math.sin(value) * value for value in x]).sum() + sum(filtered)
+
+
+def arrays_that_are_written_through_the_list(x):
+    states = [x.copy()]
+    for _ in range(3):
+        states.append(np.sin(states[-1]) * x)
+    states[1][0] *= 2
+    return (states[1] * states[3]).sum()
+
+
+def typed_lists(x):
+    squares, plain = List(), List.empty_list(numba.float64)
+    for value in x:
+        squares.append(value * value)
+        plain.append(value)
+    arrays = List([x * 2, x * x])
+    return squares[1] * plain[2] + squares[-1] + arrays[1][3] * arrays[0][1]
+
+
+def methods_and_operators(x):
+    squares = [value * value for value in x]
+    items = squares[1:4] + [x[0]] * 2
+    items.reverse()
+    items.insert(1, x[3])
+    items.extend(squares)
+    items.sort()
+    taken = items.pop(2)
+    return taken * items[-1] + np.array(items) @ np.arange(len(items) * 1.0) if items else 0.0
+
+
+def tuples_and_nested_literals(x):
+    pairs = [(value, value * value) for value in x]
+    total = np.array([[x[0], x[1]], [x[2], x[3]]])[1, 0] ** 2
+    for k, (first, second) in enumerate(pairs):
+        total += first * second * k
+    return total + np.array(pairs)[2, 1]
+
+
+def lists_of_lists(x):
+    rows = [[x[k]] for k in range(3)]
+    for k in range(3):
+        rows[k].append(rows[k - 1][0] * x[k + 3])
+    return (np.array(rows) ** 2).sum() + rows[1][1]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        appends_overwrites_and_pops,
+        comprehensions,
+        arrays_that_are_written_through_the_list,
+        typed_lists,
+        methods_and_operators,
+        tuples_and_nested_literals,
+        lists_of_lists,
+    ],
+)
+def test_local_lists(f):
+    assert_derivatives(f, (X,))
+
+
+@pytest.mark.filterwarnings("ignore:.*reflected list")
+def test_the_gradient_of_a_list_is_a_list():
+    def f(scales, layers):
+        return scales[0] * scales[1] + (layers[0] @ layers[1]).sum()
+
+    layers = List([np.ones((2, 3)), np.full((3, 2), 2.0)])
+    scales, (first, second) = grad(f, (0, 1))([1.0, 5.0], layers)
+    assert scales == [5.0, 1.0]
+    assert np.array_equal(first, np.full((2, 3), 4.0))
+    assert np.array_equal(second, np.full((3, 2), 2.0))
+
+
+def test_a_list_result_has_a_list_of_tangents():
+    value, tangent = jvp(lambda x: [v * v for v in x], (X,), (np.ones(6),))
+    assert np.allclose(value, X**2)
+    assert np.allclose(tangent, 2 * X)
+
+
+def test_a_list_that_only_records_values_is_filled_as_usual():
+    def f(x, log):
+        log.append(x * x)
+        return 3 * x
+
+    log = List([0.0])
+    assert grad(f)(2.0, log) == 3
+    assert list(log) == [0.0, 4.0]
+
+
+def test_changing_a_differentiated_list_is_refused():
+    def f(items):
+        items[0] *= 2
+        return items[0]
+
+    with pytest.raises(UnsupportedError, match="changes the list `items`"):
+        grad(f)(List([1.0, 2.0]))
