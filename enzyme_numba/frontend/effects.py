@@ -14,17 +14,18 @@ from .values import NumbaType, is_array, is_number, is_singleton, members
 _TRUSTED_MODULES = ("numpy", "math", "cmath", "builtins", "_operator")
 _RANDOM = ("numpy.random", "random")
 _WRITERS = {
-    *["put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis", "nan_to_num", "shuffle", "next"],
-    *["setitem", "delitem", ".fill", ".sort", ".put", ".itemset", ".at"],
+    *["fill_diagonal", "nan_to_num", "shuffle", "next", "setitem", "delitem", "setattr"],
+    *["put", "putmask", "place", "copyto", "put_along_axis", ".put", ".fill", ".sort", ".at"],
     *(name for name in operator.__all__ if name[0] == "i" and name[1:] in operator.__all__),
-    *("iand", "ior"),
+    *["iand", "ior"],
 }
-_VIEW_MAKERS = {
-    *["asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "asfarray", "atleast_1d", "atleast_2d"],
-    *["atleast_3d", "ravel", "reshape", "transpose", "swapaxes", "moveaxis", "rollaxis", "expand_dims", "squeeze"],
-    *["broadcast_to", "broadcast_arrays", "flip", "fliplr", "flipud", "rot90", "split", "array_split", "hsplit"],
-    *["vsplit", "dsplit", "real", "imag", "diagonal", "view", "frombuffer", "as_strided", "sliding_window_view"],
-    *["trim_zeros", "getitem"],
+# Any other function may return one of its arguments, as even `histogram` and `polyint` do.
+_MAKE_NEW_ARRAYS = {
+    *["append", "array", "astype", "bincount", "clip", "convolve", "copy", "correlate", "cov"],
+    *["cross", "delete", "diag", "diff", "dot", "insert", "interp", "kron", "matmul", "outer"],
+    *["repeat", "roll", "round", "around", "sort", "take", "tril", "triu", "unique", "where"],
+    *["cholesky", "eigh", "inv", "lstsq", "pinv", "qr", "solve", "svd"],
+    *["argsort", "argpartition", "argwhere", "digitize", "flatnonzero", "nonzero", "searchsorted"],
 }
 _REINTERPRETERS = {".view", "frombuffer", ".ctypes", ".tobytes", ".data"}
 # Where `out` may be given by position, to functions that are not ufuncs.
@@ -76,9 +77,10 @@ def call_effects(
     has_out = "out" in keywords or len(args) > inputs
     consumes = any(isinstance(arg, types.IteratorType) for arg in args)
     writes = name in _WRITERS or (has_out and arrays_in > 0) or consumes
+    is_new = hasattr(callee, "nin") or name.lstrip(".") in _MAKE_NEW_ARRAYS
     return {
         "writes": writes,
-        "aliases": writes or not plain or name.lstrip(".") in _VIEW_MAKERS,
+        "aliases": writes or not plain or not is_new,
         "external": random or callee is print,
         "reinterprets": name in _REINTERPRETERS,
     }

@@ -12,11 +12,11 @@ from numba.core import ir
 from numba.np.ufunc.dufunc import DUFunc
 
 from ..frontend.casts import convert
-from ..frontend.models import Call, model
-from ..frontend.values import NotModelled, Typed, is_array, is_number
+from ..frontend.models import Call, model, rewrite
+from ..frontend.values import NONE, NotModelled, Typed, is_array, is_number
 from ..ir import builder as b
 from .arrays import broadcast, element, fill_by, map_elements, require_arrays
-from .scalars import ARITHMETIC, OPERATORS, apply_ufunc
+from .scalars import ARITHMETIC, OPERATORS, apply_ufunc, compute
 
 _IN_PLACE = {getattr(operator, f"i{op.__name__.rstrip('_')}"): f for op, f in ARITHMETIC.items()}
 
@@ -53,14 +53,14 @@ def _into(call: Call, ufunc: Any, args: Sequence[Typed], out: Typed) -> Typed:
 @model(np.ufunc, DUFunc, *OPERATORS)
 def ufunc_call(call: Call, *args: Typed) -> Typed:
     ufunc = OPERATORS.get(call.callee, call.callee)
+    if ufunc.nout > 1:
+        raise NotModelled
     if len(args) == ufunc.nin + 1:
         return _into(call, ufunc, args[:-1], args[-1])
     if is_array(call.result):
         return map_elements(call.result, lambda *x: apply_ufunc(call, ufunc, x), *args)
-    if (
-        not is_number(call.result)
-        or (call.callee in OPERATORS
-        and not any(is_array(a.type) for a in args))
+    if not is_number(call.result) or (
+        call.callee in OPERATORS and not any(is_array(a.type) for a in args)
     ):
         raise NotModelled
     numbers = [
@@ -88,3 +88,35 @@ def where(call: Call, condition: Typed, x: Typed, y: Typed) -> Typed:
         return Typed(call.result.dtype, tuple(b.select(truth, *pair) for pair in parts))
 
     return map_elements(call.result, choose, condition, x, y)
+
+
+@model(np.clip, ".clip")
+def clip(call: Call, a: Typed, a_min: Typed = NONE, a_max: Typed = NONE) -> Typed:
+    limits = {f: x for f, x in ((max, a_min), (min, a_max)) if x.type != types.none}
+    require_arrays(a)
+    if not limits or not (call.lifting or all(is_number(x.type) for x in limits.values())):
+        raise NotModelled
+
+    def clipped(x: Typed, *bounds: Typed) -> Typed:
+        for function, bound in zip(limits, bounds):
+            x = call.frame.call(function, x, bound)
+        return x
+
+    return map_elements(call.result, clipped, a, *limits.values())
+
+
+@model(np.sinc)
+def sinc(call: Call, x: Typed) -> Typed:
+    def of_number(number: Typed) -> Typed:
+        if isinstance(number.type, types.Complex):
+            raise NotModelled
+        return compute("sinc", [number], types.float64, types.float64)
+
+    if is_array(x.type):
+        return map_elements(call.result, of_number, x)
+    return convert(of_number(x), call.result)
+
+
+@rewrite(np.divmod)
+def _quotient_and_remainder(x: Any, y: Any) -> tuple[Any, Any]:
+    return np.floor_divide(x, y), np.remainder(x, y)

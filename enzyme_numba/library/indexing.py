@@ -82,36 +82,50 @@ class _Subscript(NamedTuple):
     shape: list[Value]
     map: AffineMap
     picks: dict[int, Typed]
+    picks_lead: bool  # Their axes move to the front of the result.
 
 
-def _expanded(call: Call, array: Typed, index: Typed) -> list[Typed]:
+def _is_mask(entry: Typed) -> bool:
+    return is_array(entry.type) and entry.type.dtype == types.boolean
+
+
+def _axes_taken(entries: Sequence[Typed]) -> int:
+    free = (types.none, types.ellipsis)
+    return sum(e.type.ndim if _is_mask(e) else e.type not in free for e in entries)
+
+
+def _expanded(call: Call, array: Typed, given: Sequence[Typed]) -> list[Typed]:
     """One entry per axis or new axis. Masks become index arrays."""
     entries: list[Typed] = []
-    for entry in index.members() if isinstance(index.type, types.BaseTuple) else [index]:
-        if is_array(entry.type) and entry.type.dtype == types.boolean:
-            axis = sum(other.type != types.none for other in entries)
-            if any(other.type == types.ellipsis for other in entries):
-                raise NotModelled
-            same = b.all_of(map(Value.equals, entry.shape, array.shape[axis:]))
+    rest = [call.frame.constant(slice(None))] * (array.type.ndim - _axes_taken(given))
+    for entry in given:
+        if entry.type == types.ellipsis:
+            entries, rest = entries + rest, []
+        elif _is_mask(entry):
+            same = b.all_of(map(Value.equals, entry.shape, array.shape[_axes_taken(entries) :]))
             b.require(same, IndexError, "boolean index did not match indexed array")
             entries += call.frame.call(np.nonzero, entry).members()
         elif is_array(entry.type) and entry.type.ndim == 0:
             entries.append(arrays.get(entry, ()))
         else:
             entries.append(entry)
-    kinds = [entry.type for entry in entries]
-    at = kinds.index(types.ellipsis) if types.ellipsis in kinds else len(kinds)
-    given = sum(kind not in (types.none, types.ellipsis) for kind in kinds)
-    entries[at : at + 1] = [call.frame.constant(slice(None))] * (array.type.ndim - given)
-    return entries
+    return entries + rest
+
+
+def _are_apart(given: Sequence[Typed]) -> bool:
+    """Whether a slice stands between the integers and the index arrays."""
+    places = [k for k, e in enumerate(given) if is_array(e.type) or is_number(e.type)]
+    if any(entry.type == types.none for entry in given[places[0] : places[-1]]):
+        raise NotModelled  # Numba and NumPy disagree about a new axis there.
+    return places[-1] - places[0] >= len(places)
 
 
 def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
     require_arrays(array)
     lengths, shape, picks = iter(array.shape), list[Value](), {}
     rows: list[tuple[Value, int | None, Value]] = []
-    entries = _expanded(call, array, index)
-    for entry in entries:
+    given = index.members() if isinstance(index.type, types.BaseTuple) else [index]
+    for entry in _expanded(call, array, given):
         if entry.type == types.none:
             shape.append(ONE)
         elif isinstance(entry.type, types.SliceType):
@@ -124,16 +138,11 @@ def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
             shape.append(next(lengths))
         else:
             rows.append((position(as_index(entry), next(lengths)), None, ZERO))
-    advanced = [
-        k for k, entry in enumerate(entries) if is_array(entry.type) or is_number(entry.type)
-    ]
-    if picks and advanced != list(range(advanced[0], advanced[-1] + 1)):
-        raise NotModelled  # NumPy then moves their axes to the front.
     axes = range(len(shape))
     map_ = tuple(
         (start, *(step if d == axis else ZERO for d in axes)) for start, axis, step in rows
     )
-    return _Subscript(shape, AffineMap(len(shape), map_), picks)
+    return _Subscript(shape, AffineMap(len(shape), map_), picks, bool(picks) and _are_apart(given))
 
 
 def _view(array: Typed, subscript: _Subscript) -> Typed:
@@ -143,18 +152,19 @@ def _view(array: Typed, subscript: _Subscript) -> Typed:
 
 def _picked(subscript: _Subscript) -> tuple[Shape, Callable[[Sequence[Value]], Shape]]:
     """The shape that the index arrays select, and where in the view each of its points lies."""
-    first, after = min(subscript.picks), max(subscript.picks) + 1
+    first = 0 if subscript.picks_lead else min(subscript.picks)
+    others = [n for axis, n in enumerate(subscript.shape) if axis not in subscript.picks]
     inner = arrays.common_shape(list(subscript.picks.values()))
     picks = {axis: broadcast(pick, inner) for axis, pick in subscript.picks.items()}
 
     def locate(point: Sequence[Value]) -> Shape:
         here = point[first : first + len(inner)]
-        chosen = (
-            position(as_index(arrays.get(p, here)), subscript.shape[k]) for k, p in picks.items()
-        )
-        return [*point[:first], *chosen, *point[first + len(inner) :]]
+        found = [*point[:first], *point[first + len(inner) :]]
+        for axis, pick in picks.items():
+            found.insert(axis, position(as_index(arrays.get(pick, here)), subscript.shape[axis]))
+        return found
 
-    return [*subscript.shape[:first], *inner, *subscript.shape[after:]], locate
+    return [*others[:first], *inner, *others[first:]], locate
 
 
 @model(operator.getitem)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -10,12 +11,15 @@ from numba import types
 
 from ..frontend.casts import convert
 from ..frontend.models import Call, attribute, model
-from ..frontend.values import Items, NotModelled, Typed, is_array
+from ..frontend.values import NONE, Items, NotModelled, ParallelItems, Typed, is_array, is_number
 from ..ir import builder as b
-from ..ir.core import ZERO, Value, constant
+from ..ir import ops
+from ..ir.core import ZERO, AffineMap, Value, constant
 from . import arrays
 from .arrays import Shape, as_index, as_indices
-from .indexing import steps_between
+from .indexing import position, steps_between
+from .lists import list_items
+from .shapes import flat
 
 
 @model(range, numba.prange)
@@ -24,7 +28,10 @@ def make_range(call: Call, *args: Typed) -> Typed:
     zero, one = (constant(k, given[0].type) for k in (0, 1))
     start, stop, step = (zero, *given, one) if len(given) == 1 else (*given, one)[:3]
     b.require(step.differs(0), ValueError, "range() arg 3 must not be zero")
-    return Typed.of(call.result, start, stop, step)
+    made = Typed.of(call.result, start, stop, step)
+    return (
+        made if call.callee is range else replace(made, items=ParallelItems(*items_of(call, made)))
+    )
 
 
 def items_of(call: Call, value: Typed) -> Items:
@@ -37,10 +44,10 @@ def items_of(call: Call, value: Typed) -> Items:
     if is_array(value.type) or isinstance(value.type, types.UniTuple):
         count = call.frame.call(len, value).value
         return Items(count, lambda k: call.frame.call(operator.getitem, value, Typed.index(k)))
-    raise NotModelled
+    return list_items(call, value)
 
 
-@model("getiter")
+@model("getiter", iter)
 def get_iterator(call: Call, value: Typed) -> Items:
     return items_of(call, value)
 
@@ -86,6 +93,11 @@ def _unravel(k: Value, shape: Shape) -> list[Value]:
     return [k, *point][: len(shape)]
 
 
+def _locate(array: Typed, k: Value) -> tuple[Typed, Shape]:
+    """Element `k` in row-major order, found without divisions where the layout allows."""
+    return (flat(array), [k]) if array.type.layout == "C" else (array, _unravel(k, array.shape))
+
+
 def _point(indices: Shape) -> Typed:
     return Typed.tuple_of([Typed.index(index) for index in indices])
 
@@ -98,13 +110,55 @@ def all_points(call: Call, *lengths: Typed) -> Items:
 
 @attribute("flat")
 def all_elements(call: Call, array: Typed) -> Items:
-    return Items(b.product(array.shape), lambda k: arrays.get(array, _unravel(k, array.shape)))
+    return Items(b.product(array.shape), lambda k: arrays.get(*_locate(array, k)))
+
+
+def _flat_element(iterator: Typed, index: Typed) -> tuple[Typed, Shape]:
+    """A subscript of `array.flat` does not depend on how far that iterator has run."""
+    source = iterator.value.owner if isinstance(iterator.type, types.NumpyFlatType) else None
+    if not (isinstance(source, ops.Opaque) and source.code.name.startswith("`.flat`")):
+        raise NotModelled
+    array = Typed(iterator.type.array_type, source.args)
+    return _locate(array, position(as_index(index), b.product(array.shape)))
+
+
+@model(operator.getitem)
+def get_flat_item(call: Call, iterator: Typed, index: Typed) -> Typed:
+    return arrays.get(*_flat_element(iterator, index))
+
+
+@model(operator.setitem)
+def set_flat_item(call: Call, iterator: Typed, index: Typed, value: Typed) -> Typed:
+    arrays.put(*_flat_element(iterator, index), value)
+    return NONE
 
 
 @model(np.ndenumerate)
 def points_and_elements(call: Call, array: Typed) -> Items:
     def item(k: Value) -> Typed:
-        point = _unravel(k, array.shape)
-        return Typed.tuple_of([_point(point), arrays.get(array, point)])
+        return Typed.tuple_of([_point(_unravel(k, array.shape)), arrays.get(*_locate(array, k))])
 
     return Items(b.product(array.shape), item)
+
+
+@model(np.nditer)
+def element_views(call: Call, op: Typed) -> Items:
+    several = isinstance(op.type, types.BaseTuple)
+    operands = [
+        call.frame.call(np.asarray, given) if is_number(given.type) else given
+        for given in (op.members() if several else [op])
+    ]
+    shape = arrays.common_shape(operands)
+    if several:
+        operands = [arrays.broadcast(operand, shape) for operand in operands]
+    if call.result.layout == "F":
+        operands = [call.frame.call(np.transpose, operand) for operand in operands]
+
+    def item(k: Value) -> Typed:
+        views = []
+        for operand, type_ in zip(operands, call.result.views):
+            array, point = _locate(operand, k)
+            views.append(arrays.viewed(array, type_, (), AffineMap(0, tuple(zip(point)))))
+        return Typed.joining(call.result.yield_type, views)
+
+    return Items(b.product(shape), item)

@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from typing import TypeVar
 
 from ..ir import builder as b
 from ..ir.core import FALSE, TRUE, Value, constant, number_of
 from ..ir.primitives import LIBM
 from ..ir.types import BOOL, is_float
 
-_MOST_MULTIPLICATIONS = 4  # Up to this exponent, products stay within the error allowed to `pow`.
+Number = TypeVar("Number")
+MOST_MULTIPLICATIONS = 4  # Up to this exponent, products stay within the error allowed to `pow`.
 
 
 def is_nan(x: Value) -> Value:
     return x.differs(x) if is_float(x.type) else FALSE
 
 
+def by_squaring(x: Number, exponent: int, times: Callable[[Number, Number], Number]) -> Number:
+    """A positive power, multiplied in the order that Numba does."""
+    factors = []
+    for place, bit in enumerate(reversed(f"{exponent:b}")):
+        x = times(x, x) if place else x
+        factors += [x] * int(bit)
+    return reduce(times, factors)
+
+
 def whole_power(x: Value, exponent: int) -> Value:
-    """By squaring, in the order that Numba multiplies."""
-    result: Value = constant(1, x.type)
-    for place, bit in enumerate(reversed(f"{abs(exponent):b}")):
-        x = x * x if place else x
-        result = result * x if bit == "1" else result
+    result = by_squaring(x, abs(exponent), Value.__mul__) if exponent else constant(1, x.type)
     return 1 / result if exponent < 0 else result
 
 
 def _power(x: Value, y: Value) -> Value:
     exponent = number_of(y)
-    if exponent in range(-_MOST_MULTIPLICATIONS + 2, _MOST_MULTIPLICATIONS + 1):
+    if exponent in range(-MOST_MULTIPLICATIONS + 2, MOST_MULTIPLICATIONS + 1):
         return whole_power(x, int(exponent))
     if exponent == 0.5:
         return b.select(x.equals(-math.inf), math.inf, b.apply("sqrt", x + 0.0))
@@ -78,6 +85,15 @@ def _log_add(log1p_of_power: Callable[[Value], Value], x: Value, y: Value) -> Va
     return b.select(both_infinite, x, high + log1p_of_power(low - high))
 
 
+def _sinc(x: Value) -> Value:
+    """Near 0 the derivatives of the quotient cancel, so its series is used there."""
+    angle = x * math.pi
+    series: Value = constant(1, x.type)
+    for order in range(10, 0, -2):
+        series = 1 - angle * angle * series * (1 / (order * (order + 1)))
+    return b.select(abs(angle) < 0.1, series, b.apply("sin", angle) / angle)
+
+
 def _truth(x: Value) -> Value:
     return b.cast(x, BOOL)
 
@@ -86,7 +102,23 @@ def _primitive(name: str) -> Callable[..., Value]:
     return partial(b.apply, name)
 
 
-_SAME_NAME = [*LIBM, *["sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tanh", "copysign"]]
+_SAME_NAME = [
+    *LIBM,
+    *[
+        "sqrt",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tanh",
+        "copysign",
+    ],
+]
 _RENAMED = {
     "subtract": "sub",
     "divide": "div",
@@ -130,6 +162,8 @@ REAL: dict[str, Callable[..., Value]] = {
     "fmax": partial(_extreme, "max", False),
     "fmin": partial(_extreme, "min", False),
     "sign": _sign,
+    "sinc": _sinc,
+    "signbit": lambda x: b.apply("copysign", 1, x) < 0,
     "isnan": is_nan,
     "isinf": lambda x: abs(x).equals(math.inf) if is_float(x.type) else FALSE,
     "isfinite": lambda x: abs(x) < math.inf if is_float(x.type) else TRUE,
@@ -142,4 +176,4 @@ REAL: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / math.pi)),
     **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (math.pi / 180)),
 }
-FLOATS_ONLY = {*_SAME_NAME, "divide", "reciprocal", "power"}
+FLOATS_ONLY = {*_SAME_NAME, "divide", "reciprocal", "power", "signbit"}

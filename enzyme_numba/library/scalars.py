@@ -74,7 +74,7 @@ def _require_numbers(*args: Typed) -> None:
 
 
 def _require_nonzero(call: Call, divisor: Typed, unless: Value = FALSE) -> None:
-    if call.frame.error_model == "python":
+    if call.frame.error_model == "python" or isinstance(divisor.type, types.Complex):
         nonzero = convert(divisor, types.boolean).value
         b.require(nonzero | unless, ZeroDivisionError, "division by zero")
 
@@ -190,7 +190,8 @@ _MATH_NAMES = {"pow": "power", "remainder": "ieee_remainder"}
 def math_function(call: Call, *args: Typed) -> Typed:
     name = _MATH_NAMES.get(call.callee.__name__, call.callee.__name__)
     if name == "log" and len(args) == 2:
-        raise NotModelled
+        logs = [compute(name, [arg], call.result, call.result) for arg in args]
+        return call.frame.call(operator.truediv, *logs)
     in_kind = isinstance(call.result, types.Float | types.Complex) and is_real(args[0].type)
     return compute(name, args, call.result if in_kind else args[0].type, call.result)
 

@@ -6,10 +6,10 @@ import numpy as np
 from numba import types
 
 from ..frontend.models import Call, attribute, model
-from ..frontend.values import NotModelled, NumbaType, Typed, permuted
+from ..frontend.values import NotModelled, NumbaType, Typed, is_array, scalar_type
 from ..ir import builder as b
-from ..ir.core import ONE, Value, constant, number_of
-from .arrays import Shape, as_indices, components, copy, is_complex, require_arrays
+from ..ir.core import ONE, ZERO, Value, constant
+from .arrays import Shape, allocate, as_indices, components, copy, get, is_complex, require_arrays
 
 
 @attribute("shape")
@@ -39,18 +39,8 @@ def length(call: Call, a: Typed) -> Typed:
 def complex_part(call: Call, a: Typed) -> Typed:
     require_arrays(a)
     if not is_complex(a) and call.callee == "imag":
-        raise NotModelled
+        return allocate(call.result, a.shape, zeroed=True)
     return Typed.of_array(call.result, components(a)[call.callee == "imag"])
-
-
-@attribute("T")
-@model(np.transpose, ".transpose")
-def transpose(call: Call, a: Typed, *axes: Typed) -> Typed:
-    rank = len(a.shape)
-    order = [number_of(axis) for axis in as_indices(*axes)] if axes else range(rank)[::-1]
-    if None in order or sorted(axis % rank for axis in order) != list(range(rank)):
-        raise NotModelled
-    return Typed.of_array(call.result, permuted(a.array, [axis % rank for axis in order]))
 
 
 def reshaped(a: Typed, type_: NumbaType, lengths: Shape) -> Typed:
@@ -86,3 +76,27 @@ def reshape(call: Call, a: Typed, *new_shape: Typed) -> Typed:
 def ravel(call: Call, a: Typed) -> Typed:
     total = b.product(a.shape)
     return reshaped(copy(a) if call.callee == ".flatten" else a, call.result, [total])
+
+
+@model(".item")
+def only_element(call: Call, a: Typed) -> Typed:
+    complaint = "item(): can only convert an array of size 1 to a Python scalar"
+    b.require(b.product(a.shape).equals(1), ValueError, complaint)
+    return get(a, [ZERO] * len(a.shape))
+
+
+@model(".view")
+def same_numbers(call: Call, a: Typed, dtype: Typed) -> Typed:
+    """A view under the same dtype, or of complex numbers as pairs of reals, or the reverse."""
+    require_arrays(a)
+    if a.type.dtype == call.result.dtype:
+        return Typed(call.result, a.parts)
+    if not is_array(call.result) or scalar_type(a.type.dtype) != scalar_type(call.result.dtype):
+        raise NotModelled
+    if a.type.layout != "C" or a.type.ndim == 0:
+        raise NotModelled
+    *outer, last = a.shape
+    if is_complex(a):
+        return Typed.of(call.result, b.reshape(a.value, [*outer, last * 2]))
+    b.require((last % 2).equals(0), ValueError, "new type not compatible with array")
+    return Typed.of(call.result, b.reshape(a.value, [*outer, last // 2, 2]))
