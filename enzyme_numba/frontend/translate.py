@@ -442,7 +442,8 @@ class _Statement:
         self.name = f"`{effects.name_of(callee)}`"
         given = [arg.type for arg in (*args, *kwargs.values())]
         self.effects = effects.call_effects(callee, given, list(kwargs), result)
-        if signature and not kwargs and len(signature.args) == len(args):
+        is_method = isinstance(callee, str)  # Its signature leaves out the receiver.
+        if signature and not (kwargs or is_method) and len(signature.args) == len(args):
             args = list(map(self.as_declared, args, signature.args))
         models = MODELS.get(callee) or MODELS.get(type(callee), ())
         with suppress(NotModelled):
@@ -451,7 +452,7 @@ class _Statement:
             return convert(self.first_version(REWRITES.get(callee, ()), args, kwargs), result)
         if callee in REFUSALS:
             raise NotModelled(REFUSALS[callee])
-        if isinstance(callee, str):
+        if is_method:
             return self.first_version(attribute_overloads(args[0].type, callee[1:]), args, kwargs)
         function_type = function_type or typing_context.resolve_value_type(callee)
         is_users = not effects.is_library(callee)
