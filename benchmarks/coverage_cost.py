@@ -27,9 +27,9 @@ def least_time(function, args, repeats):
     times = []
     for _ in range(repeats):
         given = copy.deepcopy(args)
-        start = time.perf_counter()
+        start = time.process_time()
         function(*given)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
@@ -57,19 +57,16 @@ def measure(place):
 
 def main(names):
     places = [k for k, program in enumerate(PROGRAMS) if program.name in names or not names]
-    print("| program | value, ms | gradient / value | the same at 10x | MB | MB at 10x |")
-    print("| --- | --: | --: | --: | --: | --: |")
+    print("| program | value, ms | gradient / value | MB | at 10x: ms | gradient / value | MB |")
+    print("| --- |" + " --: |" * 6)
     ratios = []
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for place, (small, large) in zip(places, pool.map(measure, places)):
             ratios.append((small[1] / small[0], large[1] / large[0]))
-            cells = f"{1e3 * small[0]:.0f} | {ratios[-1][0]:.1f} | {ratios[-1][1]:.1f}"
-            print(
-                f"| `{PROGRAMS[place].name}` | {cells} | {small[2]:.0f} | {large[2]:.0f} |",
-                flush=True,
-            )
-    means = " | ".join(f"{statistics.geometric_mean(column):.1f}" for column in zip(*ratios))
-    print(f"| geometric mean | | {means} | | |")
+            cells = (f"{1e3 * a:.0f} | {g / a:.1f} | {mb:.0f}" for a, g, mb in (small, large))
+            print(f"| `{PROGRAMS[place].name}` | {' | '.join(cells)} |", flush=True)
+    means = (f"| {statistics.geometric_mean(column):.1f} |" for column in zip(*ratios))
+    print(f"| geometric mean | {' | '.join(means)} |")
 
 
 if __name__ == "__main__":

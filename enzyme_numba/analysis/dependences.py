@@ -75,7 +75,7 @@ def conditions_for_independence(
 def meet_only_within_iterations(
     loop: ops.For, first: list[Polynomial], second: list[Polynomial], conditions: Conditions
 ) -> bool:
-    distances = []
+    distances, apart = [], set()
     for x, y in zip(first, second):
         (x_slope, x_rest), (y_slope, y_rest) = x.split(loop.index), y.split(loop.index)
         slope, gap = conditions.assuming(x_slope).number, x_rest - y_rest
@@ -85,6 +85,10 @@ def meet_only_within_iterations(
             continue
         if gap.number is not None:
             if (gap.number == 0 or gap.number % slope) if slope else gap.number:
+                return True
+            # Two axes may each let the accesses meet, but not in the same pair of iterations.
+            apart |= {gap.number // slope} if slope else set()
+            if len(apart) > 1:
                 return True
         elif abs(slope) == 1:
             distances.append(gap)

@@ -8,13 +8,16 @@ from ..ir import ops
 from ..ir.core import Function, Op, Value
 from .aliasing import Aliases
 from .escapes import base_of
+from .polynomials import Polynomial
+from .ranges import Ranges
 
 REPEATING = ops.Loop | ops.Generic
+_INDEXED = ops.Access | ops.MappedAccess
 
 
 class Overwrites:
     def __init__(self, function: Function, aliases: Aliases) -> None:
-        self.aliases = aliases
+        self.aliases, self.ranges = aliases, Ranges()
         self.position = {op: place for place, op in enumerate(function.body.walk())}
         self.writers: dict[Value, list[Op]] = defaultdict(list)
         for op in self.position:
@@ -22,13 +25,13 @@ class Overwrites:
                 self.writers[root].append(op)
 
     def after(self, reader: Op, array: Value) -> bool:
-        """Whether anything that runs after `reader` may write to `array`."""
+        """Whether anything that runs after `reader` may write to what it read from `array`."""
         writers = (op for root in self.aliases.roots[array] for op in self.writers[root])
-        return any(self._may_follow(writer, reader) for writer in writers)
+        return any(self._may_overwrite(writer, reader) for writer in writers)
 
-    def _may_follow(self, writer: Op, reader: Op) -> bool:
-        loops = {op for op in reader.ancestors() if isinstance(op, REPEATING)}
-        loops &= set(writer.ancestors())
+    def _may_overwrite(self, writer: Op, reader: Op) -> bool:
+        shared = [op for op in reader.ancestors() if op in writer.ancestors()]
+        loops: list[Op | None] = [op for op in shared if isinstance(op, REPEATING)]
         source = (
             None if isinstance(writer, ops.Opaque) else base_of(writer.effects().writes[0]).owner
         )
@@ -36,5 +39,41 @@ class Overwrites:
             # The writer only ever sees the newest memory from its allocation.
             if self.position[source] > self.position[reader]:
                 return False
-            loops -= set(source.ancestors())
-        return bool(loops) or self.position[writer] > self.position[reader]
+            loops = [loop for loop in loops if loop not in source.ancestors()]
+        # It comes after the reader in a later iteration of some loop, or later in the same one.
+        occasions = loops + [None] * (self.position[writer] > self.position[reader])
+        return not all(self._misses(writer, reader, loop, shared) for loop in occasions)
+
+    def _misses(self, writer: Op, reader: Op, loop: Op | None, shared: list[Op]) -> bool:
+        """Whether on some axis the writer stays on one side of the element that was read."""
+        if not (isinstance(writer, _INDEXED) and isinstance(reader, _INDEXED)):
+            return False
+        if writer.array is not reader.array or (loop and loop.encloses(writer.array)):
+            return False
+        if isinstance(loop, ops.Generic) or getattr(loop, "descending", False):
+            return False
+        path = [writer, *writer.ancestors()]
+        level = loop or next(iter(shared), None)
+        free = path[path.index(level) - 1] if level else path[-1]
+        indices = map(self.ranges.polynomials.indices, (writer, reader))
+        return any(
+            (gap := self._least_gap(written, read, sign, free, loop)) is not None
+            and self.ranges.nonnegative(gap - 1, reader.parent)
+            for written, read in zip(*indices)
+            for sign in (1, -1)
+        )
+
+    def _least_gap(
+        self, written: Polynomial, read: Polynomial, sign: int, free: Op, loop: Op | None
+    ) -> Polynomial | None:
+        """A lower bound on `sign * (written - read)`, whatever the loops inside `free` do."""
+        nearest = self.ranges.bound_outside(free, written * sign, upper=False)
+        if nearest is None or not isinstance(loop, ops.Loop):
+            return nearest and nearest - read * sign
+        slope, rest = nearest.split(loop.index)
+        recedes = slope.number is not None and slope.number >= 0
+        return (
+            nearest + slope - read * sign
+            if recedes and not any(map(loop.encloses, rest.atoms))
+            else None
+        )

@@ -1,8 +1,8 @@
-"""The small part of an array that a read inside a loop nest keeps coming back to."""
+"""The part of an array that an access inside a loop nest keeps coming back to."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..ir import builder as b
@@ -13,56 +13,94 @@ from .polynomials import Polynomial
 from .ranges import Ranges, axes_of
 
 
+class WindowCopy(NamedTuple):
+    """`copy` has the axes `order` of `array`, which it follows from `starts` for `lengths`."""
+
+    array: Value
+    copy: Value
+    order: list[int]
+    starts: list[Value]
+    lengths: list[Value]
+
+    def indices(self, original: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(original[axis] - self.starts[axis] for axis in self.order)
+
+    def for_each(self, body: Callable[[tuple[Value, ...], tuple[Value, ...]], object]) -> None:
+        """Emit `body(indices in the array, indices in the copy)` for each element."""
+
+        def at(*point: Value) -> None:
+            original = tuple(start + k for start, k in zip(self.starts, point))
+            body(original, tuple(point[axis] for axis in self.order))
+
+        b.loop_nest(self.lengths, at)
+
+    def add_back(self) -> None:
+        self.for_each(
+            lambda at, own: b.emit(ops.Accumulate(self.array, at, b.load(self.copy, *own)))
+        )
+
+
 class Window(NamedTuple):
-    """Throughout `nest`, `array` stays the same and is read only between `low` and `high`."""
+    """Throughout `nest`, one access stays between `low` and `high`, and could use a copy of that."""
 
     nest: Op
     array: Value
     low: list[Polynomial]
     high: list[Polynomial]
 
-    def copy(self) -> tuple[Value, list[Value]]:
-        """Emit a copy of the window. Returns it, and the index in the array at which it starts."""
-        starts = [b.apply("max", low.emit(), 0) for low in self.low]
+    def copy(
+        self,
+        value_of: Callable[[Value], Value] = lambda x: x,
+        last: int | None = None,
+        zeroed: bool = False,
+    ) -> WindowCopy:
+        """Emit a copy, or zeros in its place, with the axis `last` moved to the end."""
+        array, order = value_of(self.array), sorted(range(len(self.low)), key=lambda k: k == last)
+        starts = [b.apply("max", low.emit(value_of), 0) for low in self.low]
         stops = [
-            b.apply("min", (high + 1).emit(), n)
-            for high, n in zip(self.high, b.shape_of(self.array))
+            b.apply("min", (x + 1).emit(value_of), n) for x, n in zip(self.high, b.shape_of(array))
         ]
-        room = [
-            b.apply("max", (high - low + 1).emit(), 0) for low, high in zip(self.low, self.high)
-        ]
-        copy = b.one(ops.CacheAlloc(self.array.element_type, tuple(room)))
+        room = (b.apply("max", (self.high[k] - self.low[k] + 1).emit(value_of), 0) for k in order)
+        copy = b.one(ops.CacheAlloc(array.element_type, tuple(room), zeroed))
+        made = WindowCopy(array, copy, order, starts, [y - x for x, y in zip(starts, stops)])
+        if not zeroed:
+            made.for_each(lambda at, own: b.emit(ops.CacheStore(copy, own, b.load(array, *at))))
+        return made
 
-        def fill(*point: Value) -> None:
-            element = b.load(self.array, *(start + k for start, k in zip(starts, point)))
-            b.emit(ops.CacheStore(copy, point, element))
 
-        b.loop_nest([stop - start for start, stop in zip(starts, stops)], fill)
-        return copy, starts
+def only_accumulates(nest: Op, array: Value, aliases: Aliases) -> bool:
+    others = (op for op in nest.walk() if not (op.regions or isinstance(op, ops.Accumulate)))
+    roots = aliases.roots[array]
+    return all(roots.isdisjoint(aliases.read_by(op) | aliases.written_by(op)) for op in others)
 
 
 def reused_window(
-    read: ops.Load | ops.Element,
+    access: ops.Load | ops.Element | ops.Accumulate,
     aliases: Aliases,
     ranges: Ranges,
     may_leave: Callable[[Op], bool] = lambda op: True,
 ) -> Window | None:
-    """The window for the widest nest in which some loop only repeats the reads of the others.
+    """The window for the widest nest in which some loop goes over the ground of the others again.
 
     Every index moves by at most one per step of a loop, so a window is never bigger than the work.
     """
-    indices, best = ranges.polynomials.indices(read), None
-    repeats = has_loop = False
-    for nest in read.ancestors():
-        stable = not (nest.encloses(read.array) or aliases.writes_to(nest, read.array))
+    indices, array, best = ranges.polynomials.indices(access), access.array, None
+    loop_indices = {index for op in access.ancestors() for index, _ in axes_of(op)}
+    repeats, has_loop, moving = False, False, set[int]()
+    for nest in access.ancestors():
+        adds = isinstance(access, ops.Accumulate)
+        stable = (
+            only_accumulates(nest, array, aliases) if adds else not aliases.writes_to(nest, array)
+        )
+        stable &= not (nest.encloses(array) or isinstance(nest, ops.Parallel))
         if not (stable and may_leave(nest)) or (isinstance(nest, ops.If) and has_loop):
             break
         for index, _ in axes_of(nest):
             slopes = [polynomial.split(index)[0].number for polynomial in indices]
-            if slopes.count(0) < len(slopes) - 1 or not set(slopes) <= {-1, 0, 1}:
+            own = {axis for axis, slope in enumerate(slopes) if slope != 0}
+            if len(own) > 1 or not set(slopes) <= {-1, 0, 1}:
                 return best
-            has_loop, repeats = True, repeats or not any(slopes)
-        loop_indices = {index for op in read.ancestors() for index, _ in axes_of(op)}
+            has_loop, repeats, moving = True, repeats or own <= moving, moving | own
         if any(nest.encloses(a) and a not in loop_indices for p in indices for a in p.atoms):
             break
         low, high = (
@@ -71,5 +109,5 @@ def reused_window(
         if None in low + high:
             break
         if repeats:
-            best = Window(nest, read.array, [*filter(None, low)], [*filter(None, high)])
+            best = Window(nest, array, [*filter(None, low)], [*filter(None, high)])
     return best

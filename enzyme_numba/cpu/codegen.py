@@ -192,6 +192,12 @@ class _Emitter:
         return [self.builder.extract_element(self.get(op.value), self.get(op.lane))]
 
     @emit.register
+    def _(self, op: ops.Shift) -> Sequence[LLVM]:
+        both = [self.get(value, op.lanes) for value in (op.previous, op.current)]
+        order = [op.lanes - op.by + lane for lane in range(op.lanes)]
+        return [self.builder.shuffle_vector(*both, ll.VectorType(scalars.LANE, op.lanes)(order))]
+
+    @emit.register
     def _(self, op: ops.Reduce) -> Sequence[LLVM]:
         return [scalars.reduce(self.builder, op.combine, op.value.scalar_type, self.get(op.value))]
 
@@ -272,7 +278,7 @@ class _Emitter:
     @emit.register
     def _(self, op: ops.If) -> Sequence[LLVM]:
         incoming = []
-        with self.builder.if_else(self.get(op.condition)) as arms:
+        with self.builder.if_else(self.get(op.condition), False if op.rare else None) as arms:
             for arm, region in zip(arms, op.regions):
                 with arm:
                     incoming.append((self.block(region, (), op.results), self.builder.block))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -28,6 +30,7 @@ INDEX = ll.IntType(64)
 BYTE = ll.IntType(8)
 BUFFER = ll.LiteralStructType([POINTER, POINTER])  # Numba's MemInfo, and the first element.
 _CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
 
 
 def value_type(context: Any, type_: Type) -> LLVM:
@@ -114,9 +117,23 @@ def allocate(context: Any, builder: LLVM, element: Type, count: LLVM, zeroed: bo
     else:
         meminfo = context.nrt.meminfo_alloc_dtor(builder, size, release_all(builder.module, 2))
     data = context.nrt.meminfo_data(builder, meminfo)
+    if sys.platform == "linux":
+        _ask_for_huge_pages(builder, data, size)
     if zeroed or not isinstance(element, ScalarType):
         cgutils.memset(builder, data, size, 0)
     return make_buffer(builder, meminfo, data)
+
+
+def _ask_for_huge_pages(builder: LLVM, data: LLVM, size: LLVM) -> None:
+    """As NumPy does. With small pages, the faults on a fresh tape cost more than filling it."""
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", size, INDEX(2 * _HUGE_PAGE))):
+        start = builder.and_(builder.ptrtoint(data, INDEX), INDEX(-mmap.PAGESIZE))
+        call(
+            builder,
+            "madvise",
+            LANE,
+            [builder.inttoptr(start, POINTER), size, LANE(mmap.MADV_HUGEPAGE)],
+        )
 
 
 def allocate_on_stack(builder: LLVM, element: Type, count: int, zeroed: bool) -> LLVM:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..analysis.costs import own_cost
 from ..analysis.overwrites import Overwrites
 from ..analysis.ranges import Ranges, axes_of
-from ..analysis.windows import Window, reused_window
+from ..analysis.windows import Window, WindowCopy, reused_window
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, ZERO, Block, Op, Value
@@ -52,7 +52,7 @@ class _Planner:
         self.ranges = Ranges()
         self.tape = Tape(taped, self.ranges)
         self.windows: dict[Op, Window] = {}
-        self.window_copies: dict[object, tuple[Value, list[Value]]] = {}
+        self.window_copies: dict[object, WindowCopy] = {}
 
     def plan(self, forward: Block, reverse: Block) -> None:
         assert forward.owner
@@ -129,13 +129,13 @@ class _Planner:
         if isinstance(op, ops.CheckIndex):
             return b.place(ops.Apply("add", (op.index, ZERO)))[0]
         if isinstance(op, ops.READS) and op in self.windows:
-            copy, starts = self.copy_of(self.windows[op])
+            window = self.copy_of(self.windows[op])
             indices = op.indices if isinstance(op, ops.Load) else op.map(op.nest.body.args)
-            shifted = tuple(b.place(ops.Apply("sub", pair))[0] for pair in zip(indices, starts))
-            return b.place(ops.CacheLoad(copy, shifted, mask=getattr(op, "mask", TRUE)))[0]
+            mask = getattr(op, "mask", TRUE)
+            return b.place(ops.CacheLoad(window.copy, window.indices(indices), mask=mask))[0]
         return b.place(op.but())[0]
 
-    def copy_of(self, window: Window) -> tuple[Value, list[Value]]:
+    def copy_of(self, window: Window) -> WindowCopy:
         """Hoists what would be a cache with the same contents for every pass of some loop."""
         key = (
             window.nest,

@@ -258,10 +258,12 @@ def require(holds: Value, exception: type[BaseException], *arguments: Any) -> No
     emit(ops.Raise(~holds, exception, arguments, implicit=True))
 
 
-def if_else(condition: Value, then: Body, otherwise: Body = lambda: ()) -> tuple[Value, ...]:
+def if_else(
+    condition: Value, then: Body, otherwise: Body = lambda: (), rare: bool = False
+) -> tuple[Value, ...]:
     if condition is TRUE or condition is FALSE:
         return tuple((then if condition is TRUE else otherwise)() or ())
-    return emit(ops.If(condition, region((), then), region((), otherwise)))
+    return emit(ops.If(condition, region((), then), region((), otherwise), rare))
 
 
 def for_loop(

@@ -64,6 +64,16 @@ def _float_add(x: Value, y: Value) -> Folded:
     return x if is_zero(y) else y if is_zero(x) else None
 
 
+def _plus(x: Value, y: Value) -> Folded:
+    """The adjoint of a value that both arms of a `select` use is the adjoint of the `select`."""
+    a, b = x.owner, y.owner
+    if isinstance(a, ops.Select) and isinstance(b, ops.Select) and a.condition is b.condition:
+        arms = [_float_add(*pair) for pair in ((a.if_true, b.if_true), (a.if_false, b.if_false))]
+        if isinstance(arms[0], Value) and isinstance(arms[1], Value):
+            return ops.Select(a.condition, arms[0], arms[1])
+    return _float_add(x, y)
+
+
 def _float_sub(x: Value, y: Value) -> Folded:
     return x if is_zero(y) else -y if is_zero(x) else None
 
@@ -153,7 +163,7 @@ _RULES: dict[str, dict[str, Callable[..., Folded]]] = {
     "b": {"and": _and, "or": _or, "not": lambda x: next(iter(arguments_of(x, "not")), None)},
     "f": {
         "add": _float_add,
-        "plus": _float_add,
+        "plus": _plus,
         "sub": _float_sub,
         "neg": _float_neg,
         "mul": _float_mul,

@@ -113,6 +113,21 @@ class Extract(Op):
 
 
 @dataclass(eq=False)
+class Shift(Op):
+    """`current`, moved up `by` lanes, with the last lanes of `previous` coming in below."""
+
+    mnemonic = "shift"
+    pure = True
+    previous: Value
+    current: Value
+    by: int
+    lanes: int
+
+    def result_types(self) -> Sequence[Type]:
+        return [self.current.scalar_type.with_lanes(self.lanes)]
+
+
+@dataclass(eq=False)
 class Reduce(Op):
     """All lanes combined, in any order, by `add`, `or` or `max`."""
 
@@ -378,6 +393,7 @@ class If(Op):
     condition: Value
     then: Block
     otherwise: Block
+    rare: bool = False  # The condition almost never holds.
 
     def result_types(self) -> Sequence[Type]:
         return [join(a.type, b.type) for a, b in zip(self.then.yields, self.otherwise.yields)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from . import builder as b
 from . import ops
@@ -28,6 +28,16 @@ class Rewriter:
         body = function.body
         types = [arg.type for arg in body.args]
         return b.function(function.name, types, lambda *args: self.inline(body, args))
+
+    @staticmethod
+    def replace(op: Op, emit: Callable[[], Sequence[Value]]) -> None:
+        """Put what `emit` makes in the place of one op, and leave the rest as it is."""
+        block = op.parent
+        with b.inserting(block, block.ops.index(op)), b.located(op.location):
+            results = dict(zip(op.results, emit(), strict=True))
+        block.ops.remove(op)
+        if results:
+            block.substitute(lambda value: results.get(value, value))
 
     def inline(self, block: Block, args: Sequence[Value] = ()) -> tuple[Value, ...]:
         """Copy a block's ops into the current block, and return what it yields."""

@@ -24,7 +24,9 @@ from .loops import simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
 from .multiply_add import form_multiply_adds
+from .restructure import restructure_scalar_loops
 from .scratch import privatise_scratch
+from .speculation import speculate_products
 from .sums import isolate_sums
 from .threads import use_threads
 
@@ -71,8 +73,12 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         hoist_invariants,
         promote_accumulations,
         remove_dead_code,
+        partial(restructure_scalar_loops, vector_bits=vector_bits),
+        hoist_invariants,
+        remove_dead_code,
         partial(vectorise, vector_bits=vector_bits),
         remove_dead_code,
+        speculate_products,
         expand_accumulations,
         flatten,
         hoist_invariants,

@@ -23,6 +23,7 @@ _WIDENABLE = (
 )  # fmt: skip
 _ONE_LANE_AT_A_TIME = {*LIBM, "floordiv", "mod"}
 _COST_OF_STARTING = 12
+_OUTER_IS_LONGER = 1.2  # People write short loops inside long ones, and short loops waste lanes.
 _SMALL_BODY, _MEDIUM_BODY = 40, 120
 
 
@@ -31,6 +32,8 @@ class Plan(NamedTuple):
     conditions: Conditions
     search: Search | None
     packed: dict[Op, Window]  # Scattered reads that an inner loop repeats, and are gathered once.
+    # Accesses that an outer loop repeats, which use a copy with this axis, that of the lanes, last.
+    transposed: dict[Op, tuple[Window, int]]
     widths: list[int]  # The numbers of lanes to run with, in turn, while enough iterations remain.
 
     def steps(self, access: ops.Access) -> list[Polynomial] | None:
@@ -63,7 +66,8 @@ class _Planner:
                     + _COST_OF_STARTING
                     + 4 * len(op.results)
                 )
-                if (wide := wide + rest * inner[0][0]) < cost:
+                wide += rest * inner[0][0] + (8 * plan.widths[0] if plan.search else 0)
+                if wide < cost * (_OUTER_IS_LONGER if chosen else 1):
                     cost, chosen = wide, {op: plan}
             total, plans = total + cost, plans | chosen
         return total, plans
@@ -92,14 +96,24 @@ class _Planner:
         conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
         if conditions is None:
             return None
-        plan = Plan(variation, conditions, search, {}, self.widths(loop))
-        for read in loop.body.find(ops.Load):
-            steps = plan.steps(read)
-            if steps and not _is_adjacent(steps) and any(step.terms for step in steps):
-                window = reused_window(read, self.aliases, self.ranges, lambda op: op is not loop)
-                if window and not loop.encloses(read.array) and _can_pack(window, variation):
-                    plan.packed[read] = window
+        plan = Plan(variation, conditions, search, {}, {}, self.widths(loop))
+        for access in inside:
+            if isinstance(access, ops.Load | ops.Accumulate) and not loop.encloses(access.array):
+                self.make_adjacent(access, plan)
         return plan
+
+    def make_adjacent(self, access: ops.Load | ops.Accumulate, plan: Plan) -> None:
+        """Let an access whose lanes are far apart use a copy, if it will use that many times."""
+        loop, steps = plan.variation.loop, plan.steps(access)
+        if not steps or _is_adjacent(steps) or not any(step.terms for step in steps):
+            return
+        window = reused_window(access, self.aliases, self.ranges)
+        if window and window.nest in loop.ancestors():
+            plan.transposed[access] = window, next(k for k, step in enumerate(steps) if step.terms)
+        elif isinstance(access, ops.Load):
+            window = reused_window(access, self.aliases, self.ranges, lambda op: op is not loop)
+            if window and _can_pack(window, plan.variation):
+                plan.packed[access] = window
 
     def widths(self, loop: ops.For) -> list[int]:
         """Several registers at a time hide latency, and spread the cost of what is uniform."""
@@ -143,6 +157,8 @@ def _cost_in_lanes(block: Block, plan: Plan) -> float:
             cost += repeats * sum(_cost_in_lanes(region, plan) for region in op.regions)
         elif varying.isdisjoint(op.operands):
             cost *= lanes / plan.widths[0]
+        elif op in plan.transposed:
+            cost += 1
         elif isinstance(op, ops.Access) and op not in plan.packed:
             steps = plan.steps(op)
             if steps is not None and not any(step.terms for step in steps):

@@ -7,23 +7,33 @@ needs no mask.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import singledispatchmethod
 
 from ...analysis.polynomials import Polynomial
+from ...analysis.windows import WindowCopy
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import ONE, TRUE, ZERO, Block, Op, Value, constant, undef, zero
 from ...ir.rewrite import Rewriter
 from ...ir.types import BOOL, Type
+from .neighbours import spaced_out
 from .plan import Plan
 
 _SLOW_AT_ZERO = {"log", "log2", "log10", "pow"}
 
 
 class Widener(Rewriter):
-    def __init__(self, outside: Rewriter, plan: Plan, lanes: int) -> None:
+    def __init__(
+        self,
+        outside: Rewriter,
+        plan: Plan,
+        lanes: int,
+        transposed: Mapping[Op, WindowCopy],
+        omitted: set[Op],
+    ) -> None:
         super().__init__()
+        self.transposed, self.omitted = transposed, omitted
         self.outside, self.plan, self.lanes = outside, plan, lanes
         self.varying, self.loop = plan.variation.varying, plan.variation.loop
         self.mask: Value = TRUE
@@ -51,12 +61,24 @@ class Widener(Rewriter):
         return found
 
     def visit(self, op: Op) -> Sequence[Value]:
+        if op in self.omitted:
+            return ()
+        if isinstance(op, ops.For) and (order := spaced_out(op, self.plan)):
+            return self.reordered(*order)
         for read, window in self.plan.packed.items():
             if window.nest is op:
                 self.packs[read] = self.pack(read)
         if op.regions and not self.plan.variation.diverges(op):
             return super().visit(op)
         return self.widen(op)
+
+    def reordered(self, nest: Sequence[ops.For], order: Sequence[ops.For]) -> Sequence[Value]:
+        def body(*indices: Value) -> None:
+            self.copies.update(zip((loop.index for loop in order), indices))
+            self.run(op for loop in nest for op in loop.body.ops if op not in nest)
+
+        b.loop_nest(self.all(loop.count for loop in order), body)
+        return ()
 
     @singledispatchmethod
     def widen(self, op: Op) -> Sequence[Value]:
@@ -131,6 +153,11 @@ class Widener(Rewriter):
             polynomials = self.plan.variation.polynomials
             copy.indices = tuple(self.in_first_lane(polynomials[index]) for index in op.indices)
             copy.steps = tuple(step.emit(self.__getitem__) for step in steps)
+        if window := self.transposed.get(op):
+            steps_in_order = tuple(copy.steps[axis] for axis in window.order)
+            copy = copy.but(
+                array=window.copy, indices=window.indices(copy.indices), steps=steps_in_order
+            )
         one_place = steps is not None and not any(step.terms for step in steps)
         if op.array in self.varying:
             copy.indices, copy.steps = (*copy.indices, ZERO), (*copy.steps, ONE)

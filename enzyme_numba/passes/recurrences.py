@@ -1,0 +1,143 @@
+"""Splits a loop so that its cheap recurrence runs alone, and the costly rest can run in lanes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..analysis.aliasing import Aliases
+from ..analysis.costs import own_cost
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Function, Op, Value
+from ..ir.folding import arguments_of
+from ..ir.rewrite import Rewriter
+from ..ir.types import ScalarType
+from .loops import added
+
+_TILE = (
+    128  # Iterations at a time, so that what passes between the parts stays in the nearest cache.
+)
+_COST_OF_PASSING = 4
+_LEAST_GAIN = 16
+
+
+def split_recurrences(function: Function, candidates: set[Op]) -> Function:
+    for loop in function.body.find(ops.For):
+        if loop.carried and loop in candidates and not loop.body.find(ops.Loop):
+            _Splitter(function).split_if_worth_it(loop)
+    return function
+
+
+class _Parts(NamedTuple):
+    before: list[Op]  # Feeds the recurrence, but does not depend on it.
+    recurrence: list[Op]
+    after: list[Op]
+
+
+def _cost(some_ops: Iterable[Op]) -> int:
+    return sum(own_cost(inner) for op in some_ops for inner in op.walk())
+
+
+def _dependents(loop: ops.For) -> set[Value]:
+    found = set(loop.carried)
+    for op in loop.body.ops:
+        if not found.isdisjoint(op.uses()):
+            found.update(op.results)
+    return found
+
+
+def _shorten_sums(loop: ops.For) -> None:
+    """Regroup `(carried + x) + y` as `carried + (x + y)`, where the order is free."""
+    dependent, use_count = _dependents(loop), Counter(loop.body.uses())
+    for op in [op for op in loop.body.ops if isinstance(op, ops.Apply) and op.name == "plus"]:
+        y, inner = sorted(op.args, key=dependent.__contains__)
+        if (args := arguments_of(inner, "plus")) and use_count[inner] == 1 and inner in dependent:
+            x, carried = sorted(args, key=dependent.__contains__)
+            if dependent.isdisjoint([x, y]):
+                with b.inserting(loop.body, loop.body.ops.index(op)):
+                    op.args = (carried, added(x, y))
+                loop.body.ops.remove(inner.owner)  # type: ignore[arg-type]
+
+
+class _Splitter(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.aliases = Aliases(function)
+
+    def split_if_worth_it(self, loop: ops.For) -> None:
+        if parts := self.parts(loop):
+            passed = self.passed(loop, parts)
+            if _cost(parts.before + parts.after) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN:
+                self.replace(loop, lambda: self.split(loop, parts, passed))
+
+    def parts(self, loop: ops.For) -> _Parts | None:
+        """All writes come in the last part, so the others must not read what the loop writes."""
+        plain = ops.Apply | ops.Cast | ops.Select | ops.Access | ops.CheckIndex | ops.If
+        for op in loop.body.walk():
+            if not (isinstance(op, plain) or getattr(op, "exception", None) is ZeroDivisionError):
+                return None
+        if not all(isinstance(value.type, ScalarType) for value in loop.body.definitions()):
+            return None
+        _shorten_sums(loop)
+        needed, feeding = set(loop.updates), []
+        for op in reversed(loop.body.ops):
+            if not needed.isdisjoint(op.results):
+                needed.update(op.uses())
+                feeding.insert(0, op)
+        written, dependent = self.aliases.written_by(loop), _dependents(loop)
+        if any(
+            written & (self.aliases.read_by(op) | self.aliases.written_by(op)) for op in feeding
+        ):
+            return None
+        recurrence = [op for op in feeding if op.results[0] in dependent]
+        before = [op for op in feeding if op not in recurrence]
+        return _Parts(before, recurrence, [op for op in loop.body.ops if op not in feeding])
+
+    @staticmethod
+    def passed(loop: ops.For, parts: _Parts) -> list[Value]:
+        """What one part defines and a later one uses."""
+        last = {*loop.terms, *(value for op in parts.after for value in op.uses())}
+        later = {*last, *loop.updates, *(value for op in parts.recurrence for value in op.uses())}
+        early = [value for op in parts.before for value in op.results if value in later]
+        middle = (*loop.carried, *(value for op in parts.recurrence for value in op.results))
+        return early + [value for value in middle if value in last]
+
+    def split(self, loop: ops.For, parts: _Parts, passed: Sequence[Value]) -> Sequence[Value]:
+        count = self[loop.count]
+        buffers = {value: b.alloc(value.type, [_TILE]) for value in passed}
+
+        def tile(number: Value, *carried: Value) -> Sequence[Value]:
+            start, ready = number * _TILE, list[Value]()
+            size = b.apply("min", count - start, _TILE)
+
+            def part(
+                own: Sequence[Op], inits: Sequence[Value], yields: Sequence[Value]
+            ) -> Sequence[Value]:
+                defined = [
+                    *loop.carried[: len(inits)],
+                    *(value for op in own for value in op.results),
+                ]
+
+                def body(k: Value, *values: Value) -> Sequence[Value]:
+                    self.copies.update(zip(loop.body.args, (start + k, *values)))
+                    self.copies.update({value: b.load(buffers[value], k) for value in ready})
+                    self.run(own)
+                    for value in filter(buffers.__contains__, defined):
+                        b.store(buffers[value], [k], self[value])
+                    return self.all(yields)
+
+                found = b.for_loop(size, body, inits, loop.descending)
+                ready.extend(filter(buffers.__contains__, defined))
+                return found
+
+            part(parts.before, (), ())
+            return [
+                *part(parts.recurrence, carried, loop.updates),
+                *part(parts.after, (), loop.terms),
+            ]
+
+        return b.for_loop(
+            (count + (_TILE - 1)) // _TILE, tile, self.all(loop.inits), loop.descending
+        )

@@ -1,0 +1,21 @@
+"""Reshapes the loops that cannot run in lanes as they stand."""
+
+from __future__ import annotations
+
+from ..ir import ops
+from ..ir.core import Function, Op
+from .lanes.plan import plan_lanes
+from .outer_products import batch_outer_products
+from .recurrences import split_recurrences
+from .wavefronts import skew_recurrences
+
+
+def restructure_scalar_loops(function: Function, vector_bits: int) -> Function:
+    plans = plan_lanes(function, vector_bits)
+    loops = function.body.find(ops.For)
+    scalar: set[Op] = {op for op in loops if plans.keys().isdisjoint([op, *op.ancestors()])}
+    if scalar:
+        batch_outer_products(function, scalar)
+        skew_recurrences(function, scalar)
+        split_recurrences(function, scalar)
+    return function

@@ -1,0 +1,105 @@
+"""Computes strong-zero products as plain ones, and again with their guards only if a NaN came out.
+
+The two can differ only where the plain product is NaN, and arithmetic passes a NaN on. So one test
+of the values that leave a stretch of arithmetic stands in for a guard on each product in it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..analysis.aliasing import Aliases
+from ..analysis.costs import own_cost
+from ..ir import builder as b
+from ..ir import ops
+from ..ir.core import Block, Function, Op, Value
+from ..ir.rewrite import Rewriter
+from ..ir.types import is_float
+
+_PASSES_NAN_ON = {"strong_mul", "mul", "plus", "add", "sub", "neg"}
+_LONGEST_STRETCH = 64  # Its inputs stay in registers, or are spilled, until the test.
+
+
+def speculate_products(function: Function) -> Function:
+    return _Speculator(function).rewrite(function)
+
+
+def _is_strong(op: Op) -> bool:
+    return isinstance(op, ops.Apply) and op.name == "strong_mul"
+
+
+def _is_arithmetic(op: Op) -> bool:
+    return isinstance(op, ops.Apply) and op.name in _PASSES_NAN_ON and is_float(op.result.type)
+
+
+class _Speculator(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.aliases, self.use_count = Aliases(function), Counter(function.body.uses())
+
+    def inline(self, block: Block, args: Sequence[Value] = ()) -> tuple[Value, ...]:
+        if block.owner is None:
+            return super().inline(block, args)
+        self.copies.update(zip(block.args, args, strict=True))
+        stretch, writes, doubtful = list[Op](), list[Op](), set[Value]()
+        for op in block.ops:
+            depends = not doubtful.isdisjoint(op.operands)
+            joins = _is_strong(op) or (depends and (_is_arithmetic(op) or _selects_floats(op)))
+            waits = (
+                isinstance(op, ops.Write) and is_float(op.value.type) and bool(depends or writes)
+            )
+            full = joins and sum(map(own_cost, stretch)) > _LONGEST_STRETCH
+            if full or not (joins or waits or self.can_go_first(op, depends, writes)):
+                self.flush(stretch, writes)
+                stretch, writes, doubtful = [], [], set()
+                joins = _is_strong(op)
+            if joins:
+                stretch.append(op)
+                doubtful.add(op.result)
+            elif waits:
+                writes.append(op)
+            else:
+                self.run([op])
+        self.flush(stretch, writes)
+        return self.all(block.yields)
+
+    def can_go_first(self, op: Op, depends: bool, writes: Sequence[Op]) -> bool:
+        if isinstance(op, ops.Load):
+            return not (depends or any(self.aliases.writes_to(write, op.array) for write in writes))
+        return op.pure and not depends
+
+    def flush(self, stretch: Sequence[Op], writes: Sequence[Op]) -> None:
+        inner_uses = Counter(operand for op in stretch for operand in op.operands)
+        leaving = [op.result for op in stretch if self.use_count[op.result] > inner_uses[op.result]]
+        witnessed, tested = set[Value](), []
+        for op in reversed(stretch):
+            if op.result in leaving and op.result not in witnessed:
+                tested.append(op.result)
+                witnessed.add(op.result)
+            if op.result in witnessed and _is_arithmetic(op):
+                witnessed.update(op.operands)
+        if 2 * sum(map(_is_strong, stretch)) < len(tested) + 3:
+            self.run(stretch)
+        else:
+            self.speculate(stretch, leaving, tested)
+        self.run(writes)
+
+    def speculate(
+        self, stretch: Sequence[Op], leaving: Sequence[Value], tested: Sequence[Value]
+    ) -> None:
+        for op in stretch:
+            copy = op.mapped(self.__getitem__)
+            self.copies[op.result] = b.one(copy.but(name="mul") if _is_strong(op) else copy)
+        plain = self.all(leaving)
+
+        def guarded() -> Sequence[Value]:
+            self.run(stretch)
+            return self.all(leaving)
+
+        doubt = b.any_lane(b.any_of(value.differs(value) for value in self.all(tested)))
+        self.copies.update(zip(leaving, b.if_else(doubt, guarded, lambda: plain, rare=True)))
+
+
+def _selects_floats(op: Op) -> bool:
+    return isinstance(op, ops.Select) and is_float(op.result.type)
