@@ -1,0 +1,1 @@
+"""Random programs, checked against plain Python. Run `python -m tests.fuzz --help`."""
