@@ -40,20 +40,20 @@ class Ranges:
 
     def bound_outside(self, op: Op, value: Polynomial, upper: bool) -> Polynomial | None:
         """A bound, over all of `op`, in values that are known before it."""
+        return next(filter(None, self.bounds_outside(op, value, upper)), None)
+
+    def bounds_outside(self, op: Op, value: Polynomial, upper: bool) -> list[Polynomial | None]:
+        """One such bound for each operand of a `min` or `max`, or None for one that has none."""
         atom = next(filter(op.encloses, value.atoms), None)
         if atom is None:
-            return value
+            return [value]
         slope, rest = value.split(atom)
-        if slope.number is None:
-            return None
-        wants_upper = upper == (slope.number > 0)
         simple = atom in _counts_around(atom) or isinstance(atom.owner, ops.Apply)
-        for option in self._bounds(atom, wants_upper, []) if simple else ():
-            if len(option) == 1 and (
-                found := self.bound_outside(op, slope * option[0] + rest, upper)
-            ):
-                return found
-        return None
+        if slope.number is None or not simple:
+            return [None]
+        options = self._bounds(atom, upper == (slope.number > 0), [])
+        replaced = (slope * option[0] + rest for option in options if len(option) == 1)
+        return [x for bound in replaced for x in self.bounds_outside(op, bound, upper)] or [None]
 
     def _facts_in(self, block: Block) -> list[Polynomial]:
         if block not in self._facts:

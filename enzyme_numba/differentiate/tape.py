@@ -7,6 +7,7 @@ different amounts of room. There the cache is itself a value, and goes into a ca
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ..analysis.polynomials import Polynomial, literal
@@ -17,13 +18,16 @@ from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value
 from ..ir.folding import arguments_of
 from ..ir.types import Type
 
+_Length = list[Polynomial]  # The least of these.
+_MOST_WASTED = 16  # Places for each pass through a loop whose length depends on data.
+
 
 class _Site(NamedTuple):
     """The op before which a cache is allocated, its indices, and the lengths of all its axes."""
 
     op: Op
     indices: tuple[Value, ...]
-    lengths: list[Polynomial]
+    lengths: list[_Length]
 
 
 class Tape:
@@ -47,7 +51,7 @@ class Tape:
         allocation, block = array.owner, array.block
         assert isinstance(allocation, ops.Alloc) and block
         rows_inner = [
-            self._length(n) if k == 0 else self.ranges.polynomials[n]
+            self._length(n) if k == 0 else [self.ranges.polynomials[n]]
             for k, n in enumerate(allocation.shape)
         ]
         site = self._site(block, rows_inner, exact=len(rows_inner[1:]), growing=False)
@@ -62,7 +66,7 @@ class Tape:
         return b.place(part.but(shape=b.shape_of(cache)[len(fixed) :]))[0]
 
     def _site(
-        self, block: Block, lengths: list[Polynomial], exact: int = 0, growing: bool = True
+        self, block: Block, lengths: list[_Length], exact: int = 0, growing: bool = True
     ) -> _Site | None:
         """Leave as many ops as possible. The last `exact` lengths may not be rounded up."""
         site, indices = None, tuple[Value, ...]()
@@ -70,28 +74,36 @@ class Tape:
             # A branch that is seldom taken should not cost room for the loops inside it.
             if (isinstance(op, ops.If) and lengths) or (isinstance(op, ops.While) and not growing):
                 break
-            bounds = [self.ranges.bound_outside(op, length, upper=True) for length in lengths]
-            if None in bounds or bounds[len(bounds) - exact :] != lengths[len(lengths) - exact :]:
+            bounds = [self._room(op, length) for length in lengths]
+            if not all(bounds) or bounds[len(bounds) - exact :] != lengths[len(lengths) - exact :]:
                 break
             axes = axes_of(op)
             indices = (*(index for index, _ in axes), *indices)
-            lengths = [*(self._length(count) for _, count in axes), *filter(None, bounds)]
+            lengths = [*(self._length(count) for _, count in axes), *bounds]
             site, block = _Site(op, indices, lengths), op.parent
             if isinstance(op, ops.While):
                 break
         return site
 
-    def _length(self, count: Value | None) -> Polynomial:
+    def _room(self, op: Op, length: _Length) -> _Length:
+        """Enough for all of `op`. A cap on a length that data decides may be far above it."""
+        found = [x for bound in length for x in self.ranges.bounds_outside(op, bound, upper=True)]
+        known = list(filter(None, found))
+        small = [x for x in known if x.number is not None and x.number <= _MOST_WASTED]
+        return small if None in found else known
+
+    def _length(self, count: Value | None) -> _Length:
         if count is None:
-            return literal(0)
+            return [literal(0)]
         clamped = arguments_of(count, "max")
-        return self.ranges.polynomials[clamped[0] if clamped and clamped[1] is ZERO else count]
+        return [self.ranges.polynomials[clamped[0] if clamped and clamped[1] is ZERO else count]]
 
     def _allocate(self, site: _Site, element: Type, zeroed: bool = False) -> tuple[Value, Value]:
         """The cache as the forward sweep sees it, and as the reverse one does."""
         op = site.op
         with b.inserting(op.parent, op.parent.ops.index(op)):
-            shape = tuple(b.apply("max", length.emit(), 0) for length in site.lengths)
+            least = (reduce(partial(b.apply, "min"), map(Polynomial.emit, x)) for x in site.lengths)
+            shape = tuple(b.apply("max", length, 0) for length in least)
             cache = b.one(ops.CacheAlloc(element, shape, zeroed))
         return _growing(op, cache) if isinstance(op, ops.While) else (cache, cache)
 

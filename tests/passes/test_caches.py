@@ -63,6 +63,30 @@ def test_a_cache_has_one_axis_for_each_loop():
     assert cache_ranks(staged(f, numbers(3, 4))) == [2]
 
 
+def test_a_band_takes_room_for_its_width_and_not_for_the_whole_square():
+    def f(x, width):
+        state = 0.5
+        for i in range(x.size):
+            for j in range(i, min(x.size, i + width)):
+                state = math.sin(state * x[j] + 1.0)
+        return state
+
+    assert set(cache_ranks(staged(f, numbers(6), 3))) == {2}
+    assert np.isfinite(grad(f)(numbers(500_000), 3)).all()
+    np.testing.assert_array_equal(grad(f)(numbers(6), 1 << 40), grad(f)(numbers(6), 6))
+
+
+def test_a_generous_cap_on_a_length_takes_no_room():
+    def f(x, counts, cap):
+        state = 0.5
+        for i in range(x.size):
+            for j in range(min(counts[i], cap)):
+                state = math.sin(state * x[j] + 1.0)
+        return state
+
+    assert_derivatives(f, (numbers(4), np.array([3, 0, 4, 1]), 1 << 62), modes=["reverse"])
+
+
 def test_a_cache_that_would_repeat_itself_is_hoisted():
     def f(a, weights):
         out = np.zeros(a.shape[0])
