@@ -11,7 +11,7 @@ from enzyme_numba import grad, jvp, stop_gradient, value_and_grad
 
 
 def masked_root(x):
-    return np.sum(np.where(x > 0.0, np.sqrt(x), 0.0))
+    return np.sum((x > 0.0) * np.sqrt(x))
 
 
 @pytest.mark.parametrize(("strong_zero", "at_zero"), [(True, 0.0), (False, math.nan)])
@@ -27,6 +27,21 @@ def test_a_zero_tangent_beats_an_infinite_slope_only_with_strong_zero(strong_zer
 
     _, found = jvp(f, [np.array([4.0, 0.0])], [np.array([1.0, 0.0])], strong_zero=strong_zero)
     np.testing.assert_equal(found, slope)
+
+
+def test_code_that_does_not_run_makes_no_nan_even_without_strong_zero():
+    def in_a_branch(x, cap):
+        return x * cap if cap < math.inf else x
+
+    def in_a_loop(s, x):
+        total = s
+        for i in range(x.size):
+            if x[i] < s:
+                total += math.sqrt(s) * x[i]
+        return total
+
+    assert grad(in_a_branch, strong_zero=False)(1.0, math.inf) == 1.0
+    assert [grad(in_a_loop, strong_zero=False)(-1.0, np.ones(n)) for n in (0, 3)] == [1.0, 1.0]
 
 
 def test_strong_zero_keeps_the_curvature_at_a_minimum():
