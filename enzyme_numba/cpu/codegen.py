@@ -1,7 +1,8 @@
 """Emits LLVM IR for a function that `passes.pipeline.lower` has left with buffers and loops only.
 
 Each reference that an op produces is owned by its block and released after its last use. While
-it is owned it sits in a slot, and the caller releases what an exception has left in the slots.
+it is owned it sits in a slot, and the caller releases what is left in the slots: pools, and
+whatever was in use when an exception was raised.
 """
 
 from __future__ import annotations
@@ -14,16 +15,14 @@ from llvmlite import ir as ll
 from numba import types
 from numba.core import cgutils
 
-from ..analysis.escapes import escaping_arrays
 from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
-from . import blas, boundary, memory, scalars, threads
+from . import allocation, blas, boundary, memory, scalars, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
 
-_MOST_ON_STACK = 256  # Elements in one buffer.
 
 
 def emit_call(
@@ -44,9 +43,12 @@ def emit_call(
         else:
             convention.return_value(inner, context.get_return_value(inner, result_type, result))
 
-    escaping = escaping_arrays(function)
-    status, result = _call_outlined(context, builder, escaping, signature, args, body)
+    homes = allocation.homes_of_buffers(function)
+    status, result = _call_outlined(context, builder, homes, signature, args, body)
     with cgutils.if_unlikely(builder, status.is_error):
+        # Numba's code after this call is skipped, and with it the release of the arguments.
+        for type_, value in zip(signature.args, args):
+            context.nrt.decref(builder, type_, value)
         convention.return_status_propagate(builder, status)
     if isinstance(result_type, types.Optional):
         absent = context.make_optional_none(builder, result_type.type)
@@ -58,12 +60,12 @@ def emit_call(
 def _call_outlined(
     context: Any,
     builder: LLVM,
-    escaping: set[Value],
+    homes: dict[Op, allocation.Home],
     signature: Any,
     args: Sequence[LLVM],
     body: Callable[..., None],
 ) -> tuple[Any, LLVM]:
-    """Call a new function that `body(emitter, *args)` fills, and clean up if it raises."""
+    """Call a new function that `body(emitter, *args)` fills, and release what it leaves behind."""
     convention, result_type = context.call_conv, signature.return_type
     arg_types = (types.voidptr, *signature.args)
     name = builder.module.get_unique_name("enzyme_numba.body")
@@ -71,7 +73,7 @@ def _call_outlined(
     callee.linkage = "internal"
     inner = ll.IRBuilder(callee.append_basic_block())
     slots, *values = convention.decode_arguments(inner, arg_types, callee)
-    emitter = _Emitter(context, inner, escaping, inner.bitcast(slots, POINTER.as_pointer()))
+    emitter = _Emitter(context, inner, homes, inner.bitcast(slots, POINTER.as_pointer()))
     body(emitter, *values)
 
     table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)
@@ -79,19 +81,19 @@ def _call_outlined(
     status, result = convention.call_function(
         builder, callee, result_type, arg_types, [table, *args]
     )
-    with cgutils.if_unlikely(builder, status.is_error):
+    if emitter.slot_count:
         size = INDEX(8 * emitter.slot_count)
         builder.call(memory.release_all(builder.module, 1), [table, size, POINTER(None)])
     return status, result
 
 
 class _Emitter:
-    def __init__(self, context: Any, builder: LLVM, escaping: set[Value], slots: LLVM) -> None:
+    def __init__(self, context: Any, builder: LLVM, homes: dict[Op, allocation.Home], slots: LLVM) -> None:
         self.context, self.builder, self.slots = context, builder, slots
         self.values: dict[Value, LLVM] = {}
         self.owned: dict[Value, list[LLVM]] = {}
         self.slot_count = 0
-        self.escaping = escaping
+        self.homes = homes
 
     def get(self, value: Value, lanes: int = 1) -> LLVM:
         if isinstance(value, Constant):
@@ -117,22 +119,38 @@ class _Emitter:
     def retained(self, type_: Type, value: LLVM) -> LLVM:
         return self.count(type_, value, "incref")
 
-    def handed_over(self, values: Iterable[Value], like: Iterable[Value]) -> list[LLVM]:
-        """New references to `values`, in the types of `like`."""
-        return [self.retained(v.type, self.get(v, other.lanes)) for v, other in zip(values, like)]
+    def handed_over(self, values: Iterable[Value], like: Iterable[Value], spent: list[Value]) -> list[LLVM]:
+        """References to `values`, in the types of `like`. Those in `spent` give up their own."""
+        found = []
+        for value, other in zip(values, like):
+            found.append(self.get(value, other.lanes))
+            if value in spent:
+                spent.remove(value)
+                self.release(value, counted=False)
+            else:
+                self.retained(value.type, found[-1])
+        return found
+
+    def new_slot(self) -> LLVM:
+        self.slot_count += 1
+        return self.builder.gep(self.slots, [INDEX(self.slot_count - 1)])
 
     def own(self, value: Value) -> None:
-        self.owned[value] = []
-        for meminfo in memory.meminfos(self.context, self.builder, value.type, self.values[value]):
-            slot = self.builder.gep(self.slots, [INDEX(self.slot_count)])
-            self.slot_count += 1
+        meminfos = memory.meminfos(self.context, self.builder, value.type, self.values[value])
+        self.owned[value] = [self.new_slot() for _ in meminfos]
+        for meminfo, slot in zip(meminfos, self.owned[value]):
             self.builder.store(meminfo, slot)
-            self.owned[value].append(slot)
 
-    def release(self, value: Value) -> None:
+    def release(self, value: Value, counted: bool = True) -> None:
         for slot in self.owned.pop(value):
-            memory.count_reference(self.builder, "decref", self.builder.load(slot))
+            if counted:
+                memory.count_reference(self.builder, "decref", self.builder.load(slot))
             self.builder.store(POINTER(None), slot)
+
+    def borrows(self, op: Op) -> bool:
+        """Whether its result needs no reference: a cache from outside the block outlives it."""
+        taped = isinstance(op, ops.CacheLoad) and op.array.block is not op.parent
+        return taped or self.homes.get(op) == "stack"
 
     def block(
         self, block: Block, args: Sequence[LLVM], like: Sequence[Value] = (), owns_args: bool = True
@@ -148,14 +166,14 @@ class _Emitter:
         last_user |= dict.fromkeys(block.yields)
         for op in block.ops:
             self.values.update(zip(op.results, self.emit(op) or (), strict=True))
-            if not (isinstance(op, ops.AllocBuffer) and self.fits_on_stack(op)):
-                for result in filter(lambda value: is_reference(value.type), op.results):
+            for result in () if self.borrows(op) else op.results:
+                if is_reference(result.type):
                     self.own(result)
                     held.append(result)
             for value in [value for value in held if last_user.get(value) is op]:
                 self.release(value)
                 held.remove(value)
-        yielded = self.handed_over(block.yields, (*like, *block.yields[len(like) :]))
+        yielded = self.handed_over(block.yields, (*like, *block.yields[len(like) :]), held)
         for value in held:
             self.release(value)
         return yielded
@@ -203,31 +221,28 @@ class _Emitter:
 
     # Memory
 
-    def fits_on_stack(self, op: ops.AllocBuffer) -> bool:
-        count = number_of(op.shape[0])
-        small = count is not None and 0 <= count <= _MOST_ON_STACK
-        return small and isinstance(op.element, ScalarType) and op.result not in self.escaping
-
     @emit.register
     def _(self, op: ops.AllocBuffer) -> Sequence[LLVM]:
-        (count,) = op.shape
-        if self.fits_on_stack(op):
-            return [memory.allocate_on_stack(self.builder, op.element, number_of(count), op.zeroed)]
-        return [memory.allocate(self.context, self.builder, op.element, self.get(count), op.zeroed)]
+        (count,), home = op.shape, self.homes[op]
+        if home == "stack":
+            return [allocation.on_stack(self.builder, op.element, number_of(count), op.zeroed)]
+        pool = self.new_slot() if home == "pool" else None
+        return [allocation.on_heap(self.context, self.builder, op.element, self.get(count), op.zeroed, pool)]
 
     @emit.register
     def _(self, op: ops.Address) -> Sequence[LLVM]:
         return [self.builder.ptrtoint(self.builder.extract_value(self.get(op.buffer), 1), INDEX)]
 
     def place(self, op: ops.Access) -> memory.Place:
-        step = self.get(op.steps[0]) if op.steps else None
+        step = self.get(op.steps[0]) if op.steps else INDEX(0)
         mask = None if op.mask is TRUE else self.get(op.mask)
         buffer, index = self.get(op.array), self.get(op.indices[0])
         return memory.Place(buffer, op.array.element_type, index, step, op.lanes, mask)
 
     @emit.register
     def _(self, op: ops.Load) -> Sequence[LLVM]:
-        return [self.retained(op.result.type, memory.load(self.builder, self.place(op)))]
+        found = memory.load(self.builder, self.place(op))
+        return [found if self.borrows(op) else self.retained(op.result.type, found)]
 
     @emit.register
     def _(self, op: ops.Store) -> None:
@@ -286,7 +301,7 @@ class _Emitter:
 
     @emit.register
     def _(self, op: ops.Loop) -> Sequence[LLVM]:
-        builder, inits = self.builder, self.handed_over(op.inits, op.carried)
+        builder, inits = self.builder, self.handed_over(op.inits, op.carried, [])
         entry = [INDEX(0), *inits], builder.block
         body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
         if isinstance(op, ops.For):
@@ -336,7 +351,7 @@ class _Emitter:
 
         def run(builder: LLVM, *args: LLVM) -> Any:
             signature = types.none(types.intp, types.voidptr)
-            return _call_outlined(self.context, builder, self.escaping, signature, args, body)[0]
+            return _call_outlined(self.context, builder, self.homes, signature, args, body)[0]
 
         shared = cgutils.alloca_once_value(self.builder, record)
         threads.run_chunks(self.context, self.builder, self.get(op.chunks), shared, run)
