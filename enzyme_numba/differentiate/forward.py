@@ -30,7 +30,7 @@ def with_tangents(function: Function, inputs: Sequence[int]) -> Function:
     def differentiated(*parameters: Value) -> Sequence[Value]:
         args, seeds = parameters[: len(body.args)], parameters[len(body.args) :]
         for old, seed in zip(seeded, seeds):
-            # A seed may be the very array that is written, so its own parameter is not all that counts.
+            # A seed may be the very array that is written, so any written argument counts.
             forward.duals[old] = (
                 b.copy_of(seed) if is_reference(old.type) and writes_arguments else seed
             )

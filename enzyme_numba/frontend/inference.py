@@ -86,9 +86,13 @@ class _UseTypers(FunctionPass):
         passed_around = {var.name for s in statements for var in _uses_besides_callee(s)}
         for statement in statements:
             source = getattr(statement, "value", None)
-            if isinstance(source, ir.Global | ir.FreeVar) and is_plain_dispatcher(source.value):
-                if source.value._can_compile and statement.target.name not in passed_around:
-                    source.value = typer_for(source.value)
+            if (
+                isinstance(source, ir.Global | ir.FreeVar)
+                and is_plain_dispatcher(source.value)
+                and source.value._can_compile
+                and statement.target.name not in passed_around
+            ):
+                source.value = typer_for(source.value)
         return True
 
 
@@ -161,6 +165,6 @@ def overload_body(function_type: NumbaType, signature: Any) -> tuple[Any, Any] |
 
 
 def attribute_overloads(owner: NumbaType, name: str) -> list[Callable[..., Any]]:
-    """The functions that `@overload_method` or `@overload_attribute` registered for `owner.name`."""
+    """What `@overload_method` or `@overload_attribute` registered for `owner.name`."""
     templates = typing_context._get_attribute_templates(types.unliteral(owner))
     return [type(t)._overload_func for t in templates if getattr(t, "_attr", None) == name]

@@ -40,7 +40,7 @@ class NumbaCode(Foreign):
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:
         result = self.lift(dict(zip(operand_names(self.statement), split(self.arg_types, args))))
-        return result and result.parts
+        return result.parts if result else None
 
     def lower(self, context: Any, builder: Any, args: Sequence[Any]) -> Any:
         """Emit the statement on Numba's native values. The result is a new reference."""

@@ -31,6 +31,7 @@ from .inference import (
 )
 from .models import ATTRIBUTES, MODELS, REFUSALS, REWRITES, Call, Deferred, Model
 from .recursion import emit_recursion
+from .reflection import emit_reflection
 from .statements import NumbaCode, operand_names
 from .structure import Variables, emit_body
 from .values import (
@@ -49,6 +50,12 @@ _WAY_OUT = (
     "Write it with loops or with other functions, or pass its inputs through `stop_gradient` if no"
     " gradient should flow through it."
 )
+_OTHER_CALLS = {
+    types.ExternalFunctionPointer: "the call to a C function",
+    types.ExternalFunction: "the call to a C function",
+    types.FunctionType: "a call through a function pointer",
+    types.ClassType: "this jitclass",
+}
 _signature_of = cache(inspect.signature)
 
 
@@ -110,7 +117,9 @@ def inline(
             raise NotModelled("it is recursive") from None
         this.again = ops.Foreign("recursion", part_types(body.return_type))
         region = b.region([kind for type_ in arg_types for kind in part_types(type_)], emit)
-        return Typed(body.return_type, tuple(emit_recursion(region, this.again, parts)))
+        if (results := emit_reflection(region, this.again, parts)) is None:
+            results = emit_recursion(region, this.again, parts)
+        return Typed(body.return_type, tuple(results))
     finally:
         _inlining.reset(token)
 
@@ -401,8 +410,7 @@ class _Statement:
                 return self.apply(type(kind), expr, args, kwargs)
             case types.Function() if not isinstance(kind, types.ExternalFunction):
                 return self.apply(kind.typing_key, expr, args, kwargs, kind)
-        is_c = isinstance(kind, types.ExternalFunctionPointer | types.ExternalFunction)
-        self.name = "the call to a C function" if is_c else "a call through a function pointer"
+        self.name = _OTHER_CALLS.get(type(kind), "this call")
         # Given only numbers, it can change nothing that the program holds.
         reaches_memory = not all(map(is_number, (*signature.args, signature.return_type)))
         self.effects = {"writes": reaches_memory, "aliases": reaches_memory}

@@ -4,14 +4,28 @@ Importing a module enters its models in `frontend.models`.
 """
 
 from . import (  # noqa: F401
+    c_functions,
     creation,
+    decompositions,
+    draws,
     elementwise,
     indexing,
+    interpolation,
     iteration,
+    joining,
+    kernels,
+    least_squares,
     linear_algebra,
+    linear_systems,
+    lists,
+    norms,
+    records,
     reductions,
+    rounding,
     scalars,
     shapes,
+    sorting,
     stop_gradient,
     tuples,
+    views,
 )

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import ctypes
 import ctypes.util
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from llvmlite.binding import address_of_symbol
 from numba import njit, types
+from numba.core import ir
 from numba.core.ccallback import CFunc
 
 from ..frontend.casts import convert
@@ -21,6 +24,7 @@ from ..frontend.translate import inline
 from ..frontend.values import NotModelled, NumbaType, Typed
 from ..ir import builder as b
 from ..ir import ops
+from ..ir.core import Value
 from ..ir.primitives import LIBM, PRIMITIVES
 
 _ELEMENTARY = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tanh pow copysign fma"
@@ -34,24 +38,51 @@ def _target(callee: Typed) -> Any:
     op = callee.parts[0].owner if callee.parts else None
     if not (isinstance(op, ops.Opaque) and isinstance(op.code, NumbaCode)):
         return None
+    source = op.code.statement.value
     if isinstance(op, ops.Global):
-        return op.code.statement.value.value
-    sources = op.code.arg_types
-    is_cast = len(sources) == 1 and isinstance(sources[0], types.Dispatcher)
-    return sources[0].dispatcher if is_cast and not hasattr(op.code.statement.value, "op") else None
+        if not isinstance(op.code.result_type, types.BaseTuple):
+            return source.value
+        is_flat = op.code.result_type == types.UniTuple(callee.type, len(op.results))
+        return source.value[op.results.index(callee.value)] if is_flat else None
+    is_cast = isinstance(source, ir.Var) and isinstance(op.code.arg_types[0], types.Dispatcher)
+    return op.code.arg_types[0].dispatcher if is_cast else None
+
+
+@model(types.ExternalFunctionPointer, types.FunctionType)
+def chosen_at_run_time(call: Call, callee: Typed, *args: Typed) -> Typed:
+    """Moves the call into both arms of the choice, where its target may be known."""
+    op = callee.value.owner
+    if not (call.lifting and isinstance(op, ops.Select | ops.If)):
+        raise NotModelled
+    if isinstance(op, ops.Select):
+        first, second = op.if_true, op.if_false
+    else:
+        first, second = (region.yields[op.results.index(callee.value)] for region in op.regions)
+
+    def arm(pointer: Value) -> Sequence[Value]:
+        own = Typed.of(callee.type, pointer)
+        # The condition of a further choice inside a region is out of reach.
+        further = () if op.encloses(pointer) else (chosen_at_run_time,)
+        for rule in (jitted_function, c_function, *further):
+            with suppress(NotModelled), b.undone_on_error():
+                return convert(rule(call, own, *args), call.result).parts
+        raise NotModelled
+
+    return Typed(call.result, b.if_else(op.condition, lambda: arm(first), lambda: arm(second)))
 
 
 @cache
-def _body_of(function: CFunc) -> Any:
+def _body_of(function: Any) -> Any:
     return njit(function._pyfunc, locals=function._compiler.locals)
 
 
 @model(types.FunctionType)
 def jitted_function(call: Call, callee: Typed, *args: Typed) -> Typed:
-    target, signature = _target(callee), callee.type.signature
+    target = _target(callee)
     target = _body_of(target) if isinstance(target, CFunc) else target
     if not (call.lifting and hasattr(target, "py_func")):
         raise NotModelled
+    signature = callee.type.signature
     given = [*map(convert, args, signature.args)]
     return inline(getattr(target, "original", target), given, signature.return_type, lifting=True)
 
@@ -72,12 +103,12 @@ def libm() -> ctypes.CDLL:
     return ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase")
 
 
-def address_of(function: Any) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @cache
-def _primitives_by_address() -> dict[int | None, tuple[str, NumbaType]]:
+def _primitives_by_address() -> dict[int, tuple[str, NumbaType]]:
     return {
         address_of(getattr(libm(), name + suffix)): (primitive, type_)
         for name, primitive in _PRIMITIVE_OF.items()
@@ -97,6 +128,6 @@ def c_function(call: Call, callee: Typed, *args: Typed) -> Typed:
             raise NotModelled
         return Typed.of(type_, b.apply(name, *(arg.value for arg in given)))
     # Importing SciPy's functions takes time that most programs need not spend.
-    from .scipy_special import special_call
+    from . import scipy_pointers, scipy_special  # noqa: F401
 
-    return special_call(call, address, given)
+    return scipy_pointers.special_call(call, address, given)

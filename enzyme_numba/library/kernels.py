@@ -13,7 +13,7 @@ from numba.stencils.stencil import StencilFunc
 
 from ..frontend.casts import convert
 from ..frontend.graph import Graph
-from ..frontend.inference import body_of_compiled, typing_context
+from ..frontend.inference import TypedBody, body_of_compiled
 from ..frontend.models import Call, model
 from ..frontend.structure import emit_body
 from ..frontend.translate import Frame, inline
@@ -29,7 +29,7 @@ def _kernel_of(gufunc: GUFunc) -> Any:
 
 
 def _core(operand: Typed, rank: int, point: Sequence[Value], declared: NumbaType) -> Typed:
-    """What the kernel sees at a point of the outer loops. It may take a number as an array of one."""
+    """What the kernel sees at a point of the outer loops. A number may be an array of one."""
     if not is_array(operand.type):
         return convert(operand, declared)
     outer = operand.type.ndim - rank
@@ -72,14 +72,22 @@ def generalised_ufunc(call: Call, *args: Typed) -> Typed:
     return NONE
 
 
+@cache
+def _loops_of(
+    kernel: StencilFunc, inputs: tuple[NumbaType, ...], **options: NumbaType
+) -> TypedBody:
+    """Numba builds these as IR. That uses up the kernel's types, so they are inferred afresh."""
+    typed_kernel = kernel.get_return_type(inputs)
+    compiled = kernel._stencil_wrapper(
+        options.get("out"), None, *typed_kernel, *inputs, *options.values()
+    )
+    return body_of_compiled(compiled)
+
+
 @model(StencilFunc)
-def stencil(call: Call, *args: Typed, **options: Typed) -> Typed:
-    """Numba builds the loops around the kernel as IR, so there is no Python function to inline."""
-    if not call.lifting:
-        raise NotModelled
-    given = [arg.type for arg in args], {name: arg.type for name, arg in options.items()}
-    declared = typing_context.resolve_value_type(call.callee).get_call_type(typing_context, *given)
-    body = body_of_compiled(call.callee.compile_for_argtys(declared.args, {}, call.result, None))
-    extra = [options[name] for name in ("out", "neighborhood") if name in options]
-    frame = Frame(body, [*args, *extra], "python")
-    return convert(emit_body(Graph(body), frame), call.result)
+def stencil(call: Call, *args: Typed, **given: Typed) -> Typed:
+    options = {name: given[name] for name in ("out", "neighborhood") if name in given}
+    inputs = tuple(types.unliteral(arg.type) for arg in args)
+    body = _loops_of(call.callee, inputs, **{name: x.type for name, x in options.items()})
+    frame = Frame(body, [*args, *options.values()], "python")
+    return convert(emit_body(Graph(body), frame, parallel=False), call.result)

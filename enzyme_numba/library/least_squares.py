@@ -45,7 +45,7 @@ def _truncated_tangent(a: Array, rank: int, da: Array) -> Array:
 
 @njit
 def _inverse_tangent(a: Array, rank: int, x: Array, da: Array) -> Array:
-    """At full rank it avoids singular vectors, which equal singular values would leave undefined."""
+    """At full rank it avoids singular vectors, which equal singular values leave undefined."""
     if rank < min(a.shape):
         return _truncated_tangent(a.copy(), rank, da.copy())
     if a.shape[0] >= a.shape[1]:

@@ -6,103 +6,13 @@ form is known. Rules call only functions that have rules, so derivatives of ever
 
 from __future__ import annotations
 
-import ctypes
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.core.typing.ctypes_utils import make_function_type
-from numba.extending import get_cython_function_address
-from scipy.special import cython_special
+from numba import njit
 
-from ..frontend.models import Call
-from ..frontend.ruled_calls import NoDerivative, Rule, ruled_call, staged
-from ..frontend.values import NotModelled, Typed
-from ..ir import builder as b
-from ..ir.core import Value, zero
-from .c_functions import address_of, libm
-from .special import digamma
-
-Partial = Callable[..., float] | None
-_C_TYPES = {
-    "double": ctypes.c_double,
-    "float": ctypes.c_float,
-    "long": ctypes.c_long,
-    "Py_ssize_t": ctypes.c_ssize_t,
-}
-_FUSED_PREFIX = re.compile(r"^__pyx_fuse_\d+(_\d+)*")
-_DECLARATION = re.compile(r'"(\w+) \((.*), int __pyx_skip_dispatch\)"')
-
-
-class _Known(NamedTuple):
-    pointer: Any
-    rule: Rule
-
-
-_KNOWN: dict[int | None, _Known] = {}
-
-
-def special_call(call: Call, address: int, args: Sequence[Typed]) -> Typed:
-    if call.lifting and address == address_of(psi) and args[0].type == call.result == types.float64:
-        return Typed.of(call.result, digamma(args[0].value))  # SciPy exports no trigamma.
-    if address not in _KNOWN:
-        raise NotModelled
-    pointer, rule = _KNOWN[address]
-    own = make_function_type(pointer).sig
-    # Cython adds a last parameter, which it ignores and which some users declare.
-    args, extra = args[: len(own.args)], args[len(own.args) :]
-    if own != call.result(*(arg.type for arg in args)) or len(extra) > 1:
-        raise NotModelled
-    return ruled_call(call.frame.constant(pointer), args, rule, raises=False)
-
-
-def _real_versions(name: str) -> Iterator[Any]:
-    """Pointers to a function, for each of the real types that Cython compiled it for."""
-    for export, capsule in cython_special.__pyx_capi__.items():
-        if _FUSED_PREFIX.sub("", export) == name and (found := _DECLARATION.search(repr(capsule))):
-            declared = [found[1], *found[2].split(", ")]
-            if all(kind in _C_TYPES for kind in declared):
-                address = get_cython_function_address(cython_special.__name__, export)
-                yield ctypes.CFUNCTYPE(*(_C_TYPES[kind] for kind in declared))(address)
-
-
-def _libm_version(name: str) -> Iterator[Any]:
-    if name in ("j0", "j1", "y0", "y1", "jn", "yn") and hasattr(libm(), name):
-        order = [ctypes.c_int] if name.endswith("n") else []
-        prototype = ctypes.CFUNCTYPE(ctypes.c_double, *order, ctypes.c_double)
-        yield prototype(address_of(getattr(libm(), name)))
-
-
-def _chain_rule(name: str, partials: Sequence[Partial]) -> Rule:
-    emitters = [partial and staged(partial) for partial in partials]
-
-    def tangent(args: Sequence[Typed], z: Typed, tangents: Sequence[Typed | None]) -> Typed:
-        total: Value = zero(z.value.type)
-        for k, (emit, own) in enumerate(zip(emitters, tangents, strict=True)):
-            if own is None:
-                continue
-            if not emit:
-                raise NoDerivative(f"`{name}` with respect to its argument {k + 1}")
-            factors = (b.cast(x.value, z.value.type) for x in (own, emit(*args, z)))
-            total = b.apply("plus", total, b.apply("strong_mul", *factors))
-        return Typed.of(z.type, total)
-
-    return Rule(tangent)
-
-
-def define(names: str, *partials: Partial) -> Any:
-    """Returns the first of the functions, in its version for doubles, for other rules to call."""
-    pointers = []
-    for name in names.split():
-        rule = _chain_rule(name, partials)
-        for pointer in (*_real_versions(name), *_libm_version(name)):
-            _KNOWN[address_of(pointer)] = _Known(pointer, rule)
-            pointers.append(pointer)
-    return next((x for x in pointers if set(x.argtypes) == {ctypes.c_double}), None)
-
+from .scipy_pointers import define, define_polynomial, psi
 
 _ROOT_PI, _ROOT_TWO, _ROOT_TWO_PI = math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
 
@@ -114,7 +24,7 @@ define("exp10", lambda x, z: math.log(10) * z)
 define("expm1", lambda x, z: math.exp(x))
 define("log1p", lambda x, z: 1 / (1 + x))
 define("cosm1", lambda x, z: -math.sin(x))
-expit = define("expit", lambda x, z: z * expit(-x))
+expit: Any = define("expit", lambda x, z: z * expit(-x))
 define("log_expit", lambda x, z: expit(-x))
 define("logit", lambda p, z: 1 / (p * (1 - p)))
 define("xlogy", lambda x, y, z: math.log(y), lambda x, y, z: x / y if x or y else 0.0)
@@ -145,11 +55,11 @@ def _erfcx_slope(x: float, z: float) -> float:
 define("erf", lambda x, z: 2 / _ROOT_PI * math.exp(-x * x))
 define("erfc", lambda x, z: -2 / _ROOT_PI * math.exp(-x * x))
 define("erfi", lambda x, z: 2 / _ROOT_PI * math.exp(x * x))
-erfcx = define("erfcx", _erfcx_slope)
+erfcx: Any = define("erfcx", _erfcx_slope)
 define("erfinv", lambda y, z: _ROOT_PI / 2 * math.exp(z * z))
 define("erfcinv", lambda y, z: -_ROOT_PI / 2 * math.exp(z * z))
 define("dawsn", lambda x, z: 1 - 2 * x * z)
-ndtr = define("ndtr", lambda x, z: _normal_density(x))
+ndtr: Any = define("ndtr", lambda x, z: _normal_density(x))
 define("ndtri", lambda p, z: 1 / _normal_density(z))
 define(
     "log_ndtr",
@@ -163,11 +73,52 @@ define(
     lambda h, a, z: _normal_density(h) * _normal_density(a * h) / (1 + a * a),
 )
 
+_STEP = 0.5  # Of the trapezoid rule for the Faddeeva function, whose error is exp(-(pi / step)**2).
+
+
+@njit
+def _faddeeva_imaginary(x: float, y: float) -> float:
+    """SciPy's `wofz` is complex, so `ctypes` cannot call it. The nodes keep away from `x`."""
+    first = x - _STEP * (np.floor(x / _STEP) + 0.5)
+    total = 0.0
+    for k in range(-15, 16):
+        node = first + k * _STEP
+        total += math.exp(-node * node) * (x - node) / ((x - node) ** 2 + y * y)
+    pole = 2 * math.exp(y * y - x * x) / (1 + math.exp(2 * math.pi * y / _STEP))
+    return _STEP / math.pi * total - (pole * math.sin(2 * x * y) if y < math.pi / _STEP else 0.0)
+
+
+@njit
+def _voigt_slopes(
+    offset: float, sigma: float, gamma: float, z: float
+) -> tuple[float, float, float]:
+    """From `w' = 2i / sqrt(pi) - 2 s w`, or from the continued fraction where that cancels."""
+    s = complex(offset / (sigma * _ROOT_TWO), gamma / (sigma * _ROOT_TWO))
+    if abs(s) > 8 and s.imag > 1e-12:
+        rest = 0j
+        for k in range(20, 1, -1):
+            rest = 0.5 * k / (s - rest)
+        slope = -1j / _ROOT_PI / (s * (s - rest) - 0.5)
+        curvature = -2 * slope * rest
+    else:
+        w = complex(z * sigma * _ROOT_TWO_PI, _faddeeva_imaginary(s.real, s.imag))
+        slope = 2j / _ROOT_PI - 2 * s * w
+        curvature = -2 * (w + s * slope)
+    scale = 1 / (2 * _ROOT_PI * sigma * sigma)
+    return scale * slope.real, scale * curvature.real / _ROOT_TWO, -scale * slope.imag
+
+
+define(
+    "voigt_profile",
+    lambda x, sigma, gamma, z: _voigt_slopes(x, sigma, gamma, z)[0],
+    lambda x, sigma, gamma, z: _voigt_slopes(x, sigma, gamma, z)[1],
+    lambda x, sigma, gamma, z: _voigt_slopes(x, sigma, gamma, z)[2],
+)
+
 # The gamma function and its relatives
 
 
-(psi,) = _real_versions("psi")
-gamma = define("gamma", lambda x, z: z * psi(x))
+gamma: Any = define("gamma", lambda x, z: z * psi(x))
 define("gammaln loggamma", lambda x, z: psi(x))
 define("gammasgn", lambda x, z: 0.0)
 
@@ -181,7 +132,9 @@ def _rgamma_slope(x: float, z: float) -> float:
 
 define("rgamma", _rgamma_slope)
 define("beta", lambda a, b, z: z * (psi(a) - psi(a + b)), lambda a, b, z: z * (psi(b) - psi(a + b)))
-betaln = define("betaln", lambda a, b, z: psi(a) - psi(a + b), lambda a, b, z: psi(b) - psi(a + b))
+betaln: Any = define(
+    "betaln", lambda a, b, z: psi(a) - psi(a + b), lambda a, b, z: psi(b) - psi(a + b)
+)
 define("poch", lambda x, m, z: z * (psi(x + m) - psi(x)), lambda x, m, z: z * psi(x + m))
 define(
     "binom",
@@ -259,46 +212,111 @@ define(
     lambda v, x, z: -_gammainc_shape_slope(v / 2, x / 2) / 2,
     lambda v, x, z: -_gamma_density(v / 2, x / 2) / 2,
 )
-define("betainc", None, None, lambda a, b, x, z: _beta_density(a, b, x))
-define("betaincc", None, None, lambda a, b, x, z: -_beta_density(a, b, x))
-define("betaincinv", None, None, lambda a, b, p, z: 1 / _beta_density(a, b, z))
-define("stdtr", None, lambda freedom, t, z: _student_density(freedom, t))
-define("stdtrit", None, lambda freedom, p, z: 1 / _student_density(freedom, z))
+define("pdtr", lambda k, mean, z: 0.0, lambda k, mean, z: -_gamma_density(np.floor(k) + 1, mean))
+define("pdtrc", lambda k, mean, z: 0.0, lambda k, mean, z: _gamma_density(np.floor(k) + 1, mean))
+
+
+@njit
+def _betainc_shape_slope(a: float, b: float, x: float, y: float, da: float, db: float) -> float:
+    """Differentiates the smaller tail's continued fraction along `(da, db)`. `y` is `1 - x`."""
+    if x == 0 or y == 0:
+        return 0.0
+    sign = 1.0
+    if x > (a + 1) / (a + b + 2):
+        a, b, x, y, da, db, sign = b, a, y, x, db, da, -1.0
+    tail, slope = 1.0, 0.0
+    for m in range(_terms_needed(a + b), -1, -1):
+        scale, of_scale = x / (a + 2 * m), -da / (a + 2 * m)
+        odd = -scale * (a + m) * (a + b + m) / (a + 2 * m + 1)
+        of_odd = of_scale + da / (a + m) + (da + db) / (a + b + m) - da / (a + 2 * m + 1)
+        tail, slope = 1 + odd / tail, odd * (of_odd - slope / tail) / tail
+        if m:
+            scale, of_scale = scale * m / (a + 2 * m - 1), of_scale - da / (a + 2 * m - 1)
+            even = scale * (b - m)
+            tail, slope = 1 + even / tail, (scale * db + even * (of_scale - slope / tail)) / tail
+    front = math.exp(a * math.log(x) + b * math.log(y) - betaln(a, b)) / a
+    of_front = (
+        da * (math.log(x) - psi(a + 1)) + db * (math.log(y) - psi(b)) + (da + db) * psi(a + b)
+    )
+    return sign * front / tail * (of_front - slope / tail)
+
+
+define(
+    "betainc",
+    lambda a, b, x, z: _betainc_shape_slope(a, b, x, 1 - x, 1.0, 0.0),
+    lambda a, b, x, z: _betainc_shape_slope(a, b, x, 1 - x, 0.0, 1.0),
+    lambda a, b, x, z: _beta_density(a, b, x),
+)
+define(
+    "betaincc",
+    lambda a, b, x, z: _betainc_shape_slope(a, b, x, 1 - x, -1.0, 0.0),
+    lambda a, b, x, z: _betainc_shape_slope(a, b, x, 1 - x, 0.0, -1.0),
+    lambda a, b, x, z: -_beta_density(a, b, x),
+)
+define(
+    "betaincinv",
+    lambda a, b, p, z: _betainc_shape_slope(a, b, z, 1 - z, -1.0, 0.0) / _beta_density(a, b, z),
+    lambda a, b, p, z: _betainc_shape_slope(a, b, z, 1 - z, 0.0, -1.0) / _beta_density(a, b, z),
+    lambda a, b, p, z: 1 / _beta_density(a, b, z),
+)
+
+
+@njit
+def _student_slope(freedom: float, t: float) -> float:
+    """In the degrees of freedom. It vanishes at 0, but its own slope in `t` does not."""
+    if math.isinf(t):
+        return 0.0
+    half, spread = 0.5 * freedom, freedom + t * t
+    stretching = -t * _student_density(freedom, t) / (2 * freedom)
+    if t == 0:
+        return stretching * (1 - freedom * (psi(half + 0.5) - psi(half)))
+    tails = _betainc_shape_slope(half, 0.5, freedom / spread, t * t / spread, 0.5, 0.0)
+    return stretching - 0.5 * np.sign(t) * tails
+
+
+define("stdtr", lambda v, t, z: _student_slope(v, t), lambda v, t, z: _student_density(v, t))
+define(
+    "stdtrit",
+    lambda v, p, z: -_student_slope(v, z) / _student_density(v, z),
+    lambda v, p, z: 1 / _student_density(v, z),
+)
 
 # Bessel functions. The recurrences used have no division, and so hold at 0.
 
-jv = define("jv jn", None, lambda v, x, z: 0.5 * (jv(v - 1, x) - jv(v + 1, x)))
-yv = define("yv yn", None, lambda v, x, z: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
-iv = define("iv", None, lambda v, x, z: 0.5 * (iv(v - 1, x) + iv(v + 1, x)))
-kv = define("kv kn", None, lambda v, x, z: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
-ive = define("ive", None, lambda v, x, z: 0.5 * (ive(v - 1, x) + ive(v + 1, x)) - np.sign(x) * z)
-kve = define("kve", None, lambda v, x, z: z - 0.5 * (kve(v - 1, x) + kve(v + 1, x)))
-j0 = define("j0", lambda x, z: -j1(x))
-j1 = define("j1", lambda x, z: j0(x) - z / x if abs(x) > 1 else 0.5 * (j0(x) - jv(2, x)))
-y0 = define("y0", lambda x, z: -y1(x))
-y1 = define("y1", lambda x, z: y0(x) - z / x)
-i0 = define("i0", lambda x, z: i1(x))
-i1 = define("i1", lambda x, z: 0.5 * (i0(x) + iv(2, x)))
-i0e = define("i0e", lambda x, z: i1e(x) - np.sign(x) * z)
-i1e = define("i1e", lambda x, z: 0.5 * (i0e(x) + ive(2, x)) - np.sign(x) * z)
-k0 = define("k0", lambda x, z: -k1(x))
-k1 = define("k1", lambda x, z: -k0(x) - z / x)
-k0e = define("k0e", lambda x, z: z - k1e(x))
-k1e = define("k1e", lambda x, z: z - k0e(x) - z / x)
+jv: Any = define("jv jn", None, lambda v, x, z: 0.5 * (jv(v - 1, x) - jv(v + 1, x)))
+yv: Any = define("yv yn", None, lambda v, x, z: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
+iv: Any = define("iv", None, lambda v, x, z: 0.5 * (iv(v - 1, x) + iv(v + 1, x)))
+kv: Any = define("kv kn", None, lambda v, x, z: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
+ive: Any = define(
+    "ive", None, lambda v, x, z: 0.5 * (ive(v - 1, x) + ive(v + 1, x)) - np.sign(x) * z
+)
+kve: Any = define("kve", None, lambda v, x, z: z - 0.5 * (kve(v - 1, x) + kve(v + 1, x)))
+j0: Any = define("j0", lambda x, z: -j1(x))
+j1: Any = define("j1", lambda x, z: j0(x) - z / x if abs(x) > 1 else 0.5 * (j0(x) - jv(2, x)))
+y0: Any = define("y0", lambda x, z: -y1(x))
+y1: Any = define("y1", lambda x, z: y0(x) - z / x)
+i0: Any = define("i0", lambda x, z: i1(x))
+i1: Any = define("i1", lambda x, z: 0.5 * (i0(x) + iv(2, x)))
+i0e: Any = define("i0e", lambda x, z: i1e(x) - np.sign(x) * z)
+i1e: Any = define("i1e", lambda x, z: 0.5 * (i0e(x) + ive(2, x)) - np.sign(x) * z)
+k0: Any = define("k0", lambda x, z: -k1(x))
+k1: Any = define("k1", lambda x, z: -k0(x) - z / x)
+k0e: Any = define("k0e", lambda x, z: z - k1e(x))
+k1e: Any = define("k1e", lambda x, z: z - k0e(x) - z / x)
 
 # Hypergeometric functions, and integrals that are special cases of them
 
-hyp0f1 = define("hyp0f1", None, lambda c, x, z: hyp0f1(c + 1, x) / c)
-hyp1f1 = define("hyp1f1", None, None, lambda a, c, x, z: a / c * hyp1f1(a + 1, c + 1, x))
-hyperu = define("hyperu", None, None, lambda a, c, x, z: -a * hyperu(a + 1, c + 1, x))
-hyp2f1 = define(
+hyp0f1: Any = define("hyp0f1", None, lambda c, x, z: hyp0f1(c + 1, x) / c)
+hyp1f1: Any = define("hyp1f1", None, None, lambda a, c, x, z: a / c * hyp1f1(a + 1, c + 1, x))
+hyperu: Any = define("hyperu", None, None, lambda a, c, x, z: -a * hyperu(a + 1, c + 1, x))
+hyp2f1: Any = define(
     "hyp2f1", None, None, None, lambda a, b, c, x, z: a * b / c * hyp2f1(a + 1, b + 1, c + 1, x)
 )
 define("exprel", lambda x, z: 0.5 * hyp1f1(2, 3, x))
 define("exp1", lambda x, z: -math.exp(-x) / x)
 define("expi", lambda x, z: math.exp(x) / x)
-expn = define("expn", None, lambda n, x, z: -expn(n - 1, x) if n >= 1 else -z * (1 + 1 / x))
-ellipk = define(
+expn: Any = define("expn", None, lambda n, x, z: -expn(n - 1, x) if n >= 1 else -z * (1 + 1 / x))
+ellipk: Any = define(
     "ellipk",
     lambda m, z: (
         (ellipe(m) / (1 - m) - z) / (2 * m)
@@ -306,9 +324,30 @@ ellipk = define(
         else math.pi / 8 * hyp2f1(1.5, 1.5, 2, m)
     ),
 )
-ellipe = define(
+ellipe: Any = define(
     "ellipe",
     lambda m, z: (
         (z - ellipk(m)) / (2 * m) if abs(m) > 0.5 else -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m)
     ),
+)
+define("ellipkinc", lambda angle, m, z: 1 / math.sqrt(1 - m * math.sin(angle) ** 2), None)
+define("ellipeinc", lambda angle, m, z: math.sqrt(1 - m * math.sin(angle) ** 2), None)
+
+# Orthogonal polynomials. SciPy gives the first three negative degrees by symmetry.
+
+define_polynomial("eval_legendre", lambda n, x, z: gegenbauer(max(n, -n - 1) - 1, 1.5, x))
+define_polynomial("eval_chebyt", lambda n, x, z: abs(n) * gegenbauer(abs(n) - 1, 1.0, x))
+define_polynomial(
+    "eval_chebyu", lambda n, x, z: 2 * np.sign(n + 1) * gegenbauer(abs(n + 1) - 2, 2.0, x)
+)
+gegenbauer: Any = define_polynomial(
+    "eval_gegenbauer", None, lambda n, a, x, z: 2 * a * gegenbauer(n - 1, a + 1, x)
+)
+define_polynomial("eval_laguerre", lambda n, x, z: -laguerre(n - 1, 1.0, x))
+laguerre: Any = define_polynomial(
+    "eval_genlaguerre", None, lambda n, a, x, z: -laguerre(n - 1, a + 1, x)
+)
+hermite: Any = define_polynomial("eval_hermite", lambda n, x, z: 2 * n * hermite(max(n - 1, 0), x))
+monic_hermite: Any = define_polynomial(
+    "eval_hermitenorm", lambda n, x, z: n * monic_hermite(max(n - 1, 0), x)
 )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 
-from numba import types
+from numba import literal_unroll, types
 
 from ..frontend.models import Call, model
-from ..frontend.values import NotModelled, Typed
+from ..frontend.values import NotModelled, NumbaType, Typed
 from ..ir import builder as b
 from ..ir.core import constant
 from .arrays import as_index
@@ -29,11 +29,31 @@ def length(call: Call, value: Typed) -> Typed:
 def get_item(call: Call, value: Typed, index: Typed) -> Typed:
     if not isinstance(value.type, types.UniTuple | types.NamedUniTuple):
         raise NotModelled
-    chosen, *others = (member.parts for member in value.members())
+    return _member_at(value, index, value.type.dtype)
+
+
+@model(literal_unroll)
+def to_be_unrolled(call: Call, container: Typed) -> Typed:
+    return Typed.joining(call.result, _members(container))
+
+
+@model("typed_getitem")
+def unrolled_item(call: Call, value: Typed, index: Typed) -> Typed:
+    """`literal_unroll` copies a loop's body for each type in the tuple, and each copy asks this."""
+    return _member_at(value, index, call.result)
+
+
+def _member_at(value: Typed, index: Typed, type_: NumbaType) -> Typed:
     place = position(as_index(index), constant(len(value.type)))
-    for k, parts in enumerate(others, 1):
+    alike = (
+        (k, member.parts)
+        for k, member in enumerate(value.members())
+        if type_ in (member.type, types.unliteral(member.type))
+    )
+    _, chosen = next(alike)
+    for k, parts in alike:
         chosen = tuple(b.select(place.equals(k), *pair) for pair in zip(parts, chosen))
-    return Typed(value.type.dtype, chosen)
+    return Typed(type_, chosen)
 
 
 @model(tuple)

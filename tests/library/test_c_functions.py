@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 from llvmlite.binding import add_symbol
 from numba import float64, njit, types, vectorize
 from numba.extending import get_cython_function_address
@@ -20,8 +21,8 @@ from enzyme_numba.library.c_functions import libm
 DOUBLE = ctypes.c_double
 
 
-def address_of(name, arity=1):
-    wanted = f'"double ({", ".join(["double"] * arity)}, int '
+def address_of(name, arity=1, first="double"):
+    wanted = f'"double ({", ".join([first, *["double"] * (arity - 1)])}, int '
     (export,) = (
         export
         for export, capsule in cython_special.__pyx_capi__.items()
@@ -50,9 +51,13 @@ FUNCTIONS = [
     ("xlogy xlog1py rel_entr kl_div owens_t beta betaln poch binom", 0, [(2.3, 0.6)]),
     ("gammainc gammaincc chdtr chdtrc", 0, [(2.3, 0.6), (0.3, 2.5), (3.0, 9.0), (900.0, 901.5)]),
     ("gammaincinv gammainccinv", 0, [(2.3, 0.6)]),
-    ("jv yv iv kv ive kve stdtr stdtrit hyp0f1", 1, [(2.3, 0.6)]),
+    ("betainc betaincc betaincinv", 0, [(2.3, 1.4, 0.2), (1.0, 3.0, 0.6), (400.0, 500.0, 0.45)]),
+    ("stdtr", 0, [(2.3, -0.6), (4.0, 0.0), (30.0, 3.0)]),
+    ("stdtrit", 0, [(2.3, 0.8)]),
+    ("voigt_profile", 0, [(0.0, 1.1, 0.4), (-3.0, 0.7, 0.01), (1.0, 0.2, 2.0), (9.0, 0.5, 0.3)]),
+    ("jv yv iv kv ive kve hyp0f1 pdtr pdtrc", 1, [(2.3, 0.6)]),
     ("yn kn expn", 1, [(0.0, 0.6), (2.0, 1.6)]),
-    ("betainc betaincc betaincinv hyp1f1 hyperu", 2, [(2.3, 1.4, 0.6)]),
+    ("hyp1f1 hyperu", 2, [(2.3, 1.4, 0.6)]),
     ("hyp2f1", 3, [(2.3, 1.4, 3.1, 0.6)]),
 ]
 
@@ -94,6 +99,33 @@ def test_two_orders_where_the_textbook_formula_fails(name, exact, x):
         expected = [float(mpmath.diff(exact, x, order)) for order in (1, 2)]
     found = jvp(grad(lambda x: function(x)), (x,), (1.0,))
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-30)
+
+
+@pytest.mark.parametrize(
+    "family", ["legendre", "chebyt", "chebyu", "laguerre", "hermite", "hermitenorm"]
+)
+def test_polynomials(family):
+    name = f"eval_{family}"
+    address = address_of(name, 2, first="Py_ssize_t")
+    polynomial = ctypes.CFUNCTYPE(DOUBLE, ctypes.c_ssize_t, DOUBLE)(address)
+    slope = grad(lambda x, n: polynomial(n, x))
+    for n in range(0 if "hermite" in name else -4, 6):
+        for x in (-1.0, 0.0, 0.3):
+            assert slope(x, n) == pytest.approx(differences(polynomial, (n, x), 1), abs=1e-7)
+    expected = differences(slope, (0.3, 5), 0)
+    assert jvp(slope, (0.3, 5), (1.0, None))[1] == pytest.approx(expected)
+
+
+def test_incomplete_elliptic_integrals():
+    first, second = bound("ellipkinc", 2), bound("ellipeinc", 2)
+    assert_derivatives(lambda angle: first(angle, 0.3) * second(angle, 0.6), (0.8,))
+
+
+def test_the_mixed_derivative_of_students_distribution_at_its_centre():
+    stdtr = bound("stdtr", 2)
+    slope = grad(lambda freedom, t: stdtr(freedom, t))
+    expected = differences(scipy.stats.t.pdf, (0.0, 3.0), 1)
+    assert jvp(slope, (3.0, 0.0), (None, 1.0))[1] == pytest.approx(expected)
 
 
 class Wrapped(types.WrapperAddressProtocol):
