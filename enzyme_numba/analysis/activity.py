@@ -62,7 +62,10 @@ class Activity:
             case ops.Load() | ops.Element() if is_float(op.result.type):
                 yield self._nodes([op.array]), [op.result]
             case ops.Write() | ops.MappedWrite() if is_float(op.value.type):
-                yield [op.value], self._nodes([op.array])
+                # A write through a view that an opaque op made needs that op's rule, read or not.
+                makers = (root.owner for root in self.aliases.roots[op.array])
+                views = [maker for maker in makers if isinstance(maker, ops.Opaque)]
+                yield [op.value, *views], self._nodes([op.array])
             case ops.MatMul():
                 yield self._nodes([op.a, op.b]), self._nodes([op.out])
             case ops.Opaque():

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from ..ir import ops
-from ..ir.core import Block, Op, Value, number_of
+from ..ir.core import Block, Op, number_of
 from ..ir.primitives import PRIMITIVES
 
 USUAL_COUNT = 32  # For a loop whose length is not known.
 
 
-def expected_count(count: Value | None) -> int:
-    known = None if count is None else number_of(count)
-    return USUAL_COUNT if known is None else max(known, 0)
+def expected_count(loop: ops.Loop) -> int:
+    if not isinstance(loop, ops.For):
+        return USUAL_COUNT
+    known = number_of(loop.count)
+    return max(known, 0) if known is not None else 2 if loop.short else USUAL_COUNT
 
 
 def own_cost(op: Op) -> int:

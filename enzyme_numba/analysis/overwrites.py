@@ -19,6 +19,7 @@ class Overwrites:
     def __init__(self, function: Function, aliases: Aliases) -> None:
         self.aliases, self.ranges = aliases, Ranges()
         self.position = {op: place for place, op in enumerate(function.body.walk())}
+        self._answers: dict[tuple[Op, Value], bool] = {}
         self.writers: dict[Value, list[Op]] = defaultdict(list)
         for op in self.position:
             for root in aliases.written_by(op) if not op.regions else ():
@@ -26,8 +27,20 @@ class Overwrites:
 
     def after(self, reader: Op, array: Value) -> bool:
         """Whether anything that runs after `reader` may write to what it read from `array`."""
-        writers = (op for root in self.aliases.roots[array] for op in self.writers[root])
-        return any(self._may_overwrite(writer, reader) for writer in writers)
+        if (reader, array) not in self._answers:
+            writers = (op for root in self.aliases.roots[array] for op in self.writers[root])
+            self._answers[reader, array] = any(self._may_overwrite(op, reader) for op in writers)
+        return self._answers[reader, array]
+
+    def note_repeatable(self, read: ops.Load) -> None:
+        """For a read that was made later, of memory that is written only once."""
+        self.position[read], self._answers[read, read.array] = -1, False
+
+    def settle(self) -> None:
+        """Answer every question now, because ops are about to leave the loops that they are in."""
+        for op in self.position:
+            for array in () if isinstance(op, ops.ADDS) else op.effects().reads:
+                self.after(op, array)
 
     def _may_overwrite(self, writer: Op, reader: Op) -> bool:
         shared = [op for op in reader.ancestors() if op in writer.ancestors()]

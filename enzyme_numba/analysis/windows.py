@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Op, Value
+from ..ir.core import TRUE, Op, Value
 from .aliasing import Aliases
 from .polynomials import Polynomial
 from .ranges import Ranges, axes_of
@@ -33,6 +33,10 @@ class WindowCopy(NamedTuple):
             body(original, tuple(point[axis] for axis in self.order))
 
         b.loop_nest(self.lengths, at)
+
+    def instead_of(self, read: ops.Load | ops.Element) -> ops.CacheLoad:
+        indices = read.indices if isinstance(read, ops.Load) else read.map(read.nest.body.args)
+        return ops.CacheLoad(self.copy, self.indices(indices), mask=getattr(read, "mask", TRUE))
 
     def add_back(self) -> None:
         self.for_each(
@@ -66,6 +70,15 @@ class Window(NamedTuple):
         if not zeroed:
             made.for_each(lambda at, own: b.emit(ops.CacheStore(copy, own, b.load(array, *at))))
         return made
+
+
+class WindowCopies(list[tuple[Window, WindowCopy]]):
+    def before_nest(self, window: Window) -> WindowCopy:
+        """A copy made just before the window's nest, which equal windows share."""
+        if not any(window == known for known, _ in self):
+            with b.inserting(window.nest.parent, window.nest.parent.ops.index(window.nest)):
+                self.append((window, window.copy()))
+        return next(copy for known, copy in self if known == window)
 
 
 def only_accumulates(nest: Op, array: Value, aliases: Aliases) -> bool:

@@ -24,7 +24,6 @@ from .memory import INDEX, POINTER
 from .scalars import LLVM
 
 
-
 def emit_call(
     context: Any, builder: LLVM, function: Function, signature: Any, args: Sequence[LLVM]
 ) -> LLVM:
@@ -88,7 +87,9 @@ def _call_outlined(
 
 
 class _Emitter:
-    def __init__(self, context: Any, builder: LLVM, homes: dict[Op, allocation.Home], slots: LLVM) -> None:
+    def __init__(
+        self, context: Any, builder: LLVM, homes: dict[Op, allocation.Home], slots: LLVM
+    ) -> None:
         self.context, self.builder, self.slots = context, builder, slots
         self.values: dict[Value, LLVM] = {}
         self.owned: dict[Value, list[LLVM]] = {}
@@ -119,7 +120,9 @@ class _Emitter:
     def retained(self, type_: Type, value: LLVM) -> LLVM:
         return self.count(type_, value, "incref")
 
-    def handed_over(self, values: Iterable[Value], like: Iterable[Value], spent: list[Value]) -> list[LLVM]:
+    def handed_over(
+        self, values: Iterable[Value], like: Iterable[Value], spent: list[Value]
+    ) -> list[LLVM]:
         """References to `values`, in the types of `like`. Those in `spent` give up their own."""
         found = []
         for value, other in zip(values, like):
@@ -227,7 +230,11 @@ class _Emitter:
         if home == "stack":
             return [allocation.on_stack(self.builder, op.element, number_of(count), op.zeroed)]
         pool = self.new_slot() if home == "pool" else None
-        return [allocation.on_heap(self.context, self.builder, op.element, self.get(count), op.zeroed, pool)]
+        return [
+            allocation.on_heap(
+                self.context, self.builder, op.element, self.get(count), op.zeroed, pool
+            )
+        ]
 
     @emit.register
     def _(self, op: ops.Address) -> Sequence[LLVM]:

@@ -73,7 +73,7 @@ def from_lanes(builder: LLVM, values: Sequence[LLVM]) -> LLVM:
 def mangled(type_: LLVM) -> str:
     if isinstance(type_, ll.VectorType):
         return f"v{type_.count}{mangled(type_.element)}"
-    return "p0" if isinstance(type_, ll.PointerType) else type_.intrinsic_name
+    return type_.intrinsic_name
 
 
 def call(builder: LLVM, name: str, result: LLVM, args: Sequence[LLVM]) -> LLVM:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from ..analysis.costs import own_cost
 from ..analysis.overwrites import Overwrites
 from ..analysis.ranges import Ranges, axes_of
-from ..analysis.windows import Window, WindowCopy, reused_window
+from ..analysis.windows import Window, WindowCopies, reused_window
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, ZERO, Block, Op, Value
+from ..ir.core import ZERO, Block, Op, Value
 from ..ir.types import ScalarType, is_reference
 from .min_cut import NEVER, Choice, values_to_recompute
 from .tape import Tape
@@ -52,7 +52,7 @@ class _Planner:
         self.ranges = Ranges()
         self.tape = Tape(taped, self.ranges)
         self.windows: dict[Op, Window] = {}
-        self.window_copies: dict[object, WindowCopy] = {}
+        self.window_copies = WindowCopies()
 
     def plan(self, forward: Block, reverse: Block) -> None:
         assert forward.owner
@@ -129,24 +129,9 @@ class _Planner:
         if isinstance(op, ops.CheckIndex):
             return b.place(ops.Apply("add", (op.index, ZERO)))[0]
         if isinstance(op, ops.READS) and op in self.windows:
-            window = self.copy_of(self.windows[op])
-            indices = op.indices if isinstance(op, ops.Load) else op.map(op.nest.body.args)
-            mask = getattr(op, "mask", TRUE)
-            return b.place(ops.CacheLoad(window.copy, window.indices(indices), mask=mask))[0]
+            # This hoists what would be a cache with the same contents for every pass of some loop.
+            return b.place(self.window_copies.before_nest(self.windows[op]).instead_of(op))[0]
         return b.place(op.but())[0]
-
-    def copy_of(self, window: Window) -> WindowCopy:
-        """Hoists what would be a cache with the same contents for every pass of some loop."""
-        key = (
-            window.nest,
-            window.array,
-            *(frozenset(p.terms.items()) for p in window.low + window.high),
-        )
-        if key not in self.window_copies:
-            block = window.nest.parent
-            with b.inserting(block, block.ops.index(window.nest)):
-                self.window_copies[key] = window.copy()
-        return self.window_copies[key]
 
     def store(self, value: Value) -> Value:
         if self.is_private(value) and (kept := self.tape.keep_array(value)) is not None:

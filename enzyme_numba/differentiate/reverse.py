@@ -20,6 +20,7 @@ from .caching import Mirror, plan_caches
 from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
 from .partials import partial
+from .replay import plan_replay
 from .sweep_fusion import postponed
 
 
@@ -83,7 +84,7 @@ class ReverseSweep:
             changed = self.activity.aliases.written_by(op).union(op.walk())
             if seeded or not self.activity.active.isdisjoint(changed):
                 with b.located(op.location):
-                    if not (fused and seeded and op.regions and self.fuse(op)):
+                    if not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op)):
                         adjoint_of(op, self)
 
     def reverse_region(
@@ -115,25 +116,38 @@ class ReverseSweep:
             self.add_adjoint(value, amount)
 
     def fuse(self, op: Op) -> bool:
-        """Reverse each pass through a region straight after it, so that nothing goes on the tape."""
-        if isinstance(op, ops.While) or (
-            isinstance(op, ops.For) and self.active_floats(op.carried)
-        ):
+        """Reverse each pass through a region straight after it, so that no tape is needed."""
+        if isinstance(op, ops.While) or self.active_floats(getattr(op, "carried", ())):
             return False
-        seeds, captured = self.seeds(op), self.active_floats(op.captures())
-        with postponed(
-            op, [self.adjoint(x) for x in self.active_floats(op.results)], self.overwrites
-        ) as moved:
-            if not moved:
-                return False
-            for region in op.regions:
-                with b.appending(region):
-                    amounts = self.reverse_region(region, seeds, captured)
-                region.yields += tuple(amounts)
-        self.add_adjoints(captured, [op.add_result(value.type) for value in captured])
-        if isinstance(op, ops.Generic):
+        amounts = [self.adjoint(result) for result in self.active_floats(op.results)]
+        with postponed(op, amounts, self.overwrites) as moved:
+            found = self.reverse_in_place(op, self.seeds(op)) if moved else []
+        for value, amount in found:
+            self.add_adjoint(value, amount)
+        if moved and isinstance(op, ops.Generic):
             op.replace_with(ops.GenericAdjoint(op.extents, op.iterators, op.body))
+        return moved
+
+    def replay(self, op: Op) -> bool:
+        """Run a loop again, fused with its reverse, where its iterations need a long tape each."""
+        plan = isinstance(op, ops.For) and plan_replay(op, self.activity, self.overwrites)
+        if not plan:
+            return False
+        seeds = self.seeds(op)
+        with plan.moved(self.overwrites):
+            found = self.reverse_in_place(op, seeds)
+        for value, amount in found:
+            self.add_adjoint(value, amount)
         return True
+
+    def reverse_in_place(self, op: Op, seeds: Sequence[Value]) -> list[tuple[Value, Value]]:
+        """Add its reverse to each region of `op`. Returns the adjoints of what they capture."""
+        captured = self.active_floats(op.captures())
+        for region in op.regions:
+            with b.appending(region):
+                amounts = self.reverse_region(region, seeds, captured)
+            region.yields += tuple(amounts)
+        return [(value, op.add_result(value.type)) for value in captured]
 
     def is_first_use(self, op: ops.Assign) -> bool:
         """Whether `op` fills a new array, so that nobody will look at its shadow again."""

@@ -38,17 +38,11 @@ def postponed(op: Op, seeds: Sequence[Value], overwrites: Overwrites) -> Iterato
 
 def _is_self_contained(op: Op, later: Sequence[Op], overwrites: Overwrites) -> bool:
     """Whether only its numbers leave it, and it would compute the same ones after `later`."""
-    aliases, effects = overwrites.aliases, [(inner, inner.effects()) for inner in op.walk()]
+    aliases = overwrites.aliases
     if any(is_reference(result.type) for result in op.results):
         return False
-    if any(e.external for _, e in effects) or not all(map(op.encloses, aliases.written_by(op))):
+    if outside_writes(op, overwrites) or unrepeatable(op, overwrites):
         return False
-    for inner, effect in effects:
-        outside = [
-            array for array in effect.reads if not all(map(op.encloses, aliases.roots[array]))
-        ]
-        if any(overwrites.after(inner, array) for array in outside):
-            return False
     forward = [inner for other in later for inner in other.walk() if inner in overwrites.position]
     visible = any(
         inner.effects().external
@@ -56,4 +50,20 @@ def _is_self_contained(op: Op, later: Sequence[Op], overwrites: Overwrites) -> b
         or any(not isinstance(root.owner, ops.Alloc) for root in aliases.written_by(inner))
         for inner in forward
     )
-    return not (visible and any(effect.raises for _, effect in effects))
+    return not (visible and any(inner.effects().raises for inner in op.walk()))
+
+
+def outside_writes(op: Op, overwrites: Overwrites) -> list[Op]:
+    simple = (inner for inner in op.walk() if not inner.regions)
+    return [x for x in simple if not all(map(op.encloses, overwrites.aliases.written_by(x)))]
+
+
+def unrepeatable(op: Op, overwrites: Overwrites) -> list[Op]:
+    """The ops inside that would not do the same again when the function has ended."""
+
+    def loses_its_input(inner: Op) -> bool:
+        reads = () if isinstance(inner, ops.ADDS) else inner.effects().reads
+        outside = (x for x in reads if not all(map(op.encloses, overwrites.aliases.reach([x]))))
+        return any(overwrites.after(inner, array) for array in outside)
+
+    return [inner for inner in op.walk() if inner.effects().external or loses_its_input(inner)]

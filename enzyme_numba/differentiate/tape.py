@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..analysis.polynomials import Polynomial, literal
 from ..analysis.ranges import Ranges, axes_of
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value
+from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value, constant, number_of
 from ..ir.folding import arguments_of
 from ..ir.types import Type
 
@@ -35,16 +35,34 @@ class Tape:
 
     def __init__(self, taped: set[Block], ranges: Ranges) -> None:
         self.taped, self.ranges = taped, ranges
+        self.tables: dict[tuple[Op, Type], tuple[Value, Value, Any]] = {}
 
     def keep(self, value: Value) -> Value:
         block = value.block
         assert block
         site = self._site(block, [])
         assert site
-        to_fill, filled = self._allocate(site, value.type)
+        if isinstance(site.op, ops.While) and len(site.indices) == 1:
+            to_fill, filled, column = self._column(site, value.type)
+            site = site._replace(indices=(*site.indices, column))
+        else:
+            to_fill, filled = self._allocate(site, value.type)
         with b.appending(block, nested=False):
             b.place(ops.CacheStore(to_fill, site.indices, value))
         return b.place(ops.CacheLoad(filled, site.indices))[0]
+
+    def _column(self, site: _Site, element: Type) -> tuple[Value, Value, Value]:
+        """A loop of unknown length may be short and run often, so its values share one table."""
+        if (site.op, element) not in self.tables:
+            table = site._replace(lengths=[*site.lengths, [literal(0)]])
+            self.tables[site.op, element] = (
+                *self._allocate(table, element),
+                site.op.operands[-1].owner,
+            )
+        to_fill, filled, allocation = self.tables[site.op, element]
+        rows, column = allocation.shape
+        allocation.shape = rows, constant(number_of(column) + 1)
+        return to_fill, filled, column
 
     def keep_array(self, array: Value) -> Value | None:
         """Allocate a temporary as a part of one cache, if its shape allows that."""
@@ -72,7 +90,11 @@ class Tape:
         site, indices = None, tuple[Value, ...]()
         while block in self.taped and (op := block.owner):
             # A branch that is seldom taken should not cost room for the loops inside it.
-            if (isinstance(op, ops.If) and lengths) or (isinstance(op, ops.While) and not growing):
+            if isinstance(op, ops.If) and lengths:
+                break
+            # Growing a cache copies it, which only small rows make cheap.
+            small = growing and all(length[0].number is not None for length in lengths)
+            if isinstance(op, ops.While) and not small:
                 break
             bounds = [self._room(op, length) for length in lengths]
             if not all(bounds) or bounds[len(bounds) - exact :] != lengths[len(lengths) - exact :]:

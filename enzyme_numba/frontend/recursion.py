@@ -146,7 +146,7 @@ class _Machine(Rewriter):
     def until_full(self, _: Value, state: Value, depth: Value, *stacks: Value) -> Sequence[Value]:
         b.require(depth < DEEPEST, RecursionError, f"recursion is deeper than {DEEPEST:,} calls")
         room = depth * 2 + _FIRST_DEPTH
-        self.stacks = {value: b.grown(stack, room) for value, stack in zip(self.stacked, stacks)}
+        self.stacks = {value: b.grown(stack, [room]) for value, stack in zip(self.stacked, stacks)}
 
         def step(_: Value, state: Value, depth: Value) -> Sequence[Value]:
             state, depth = self.dispatch(self.cutter.segments, state, depth)

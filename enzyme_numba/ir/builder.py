@@ -242,12 +242,12 @@ def copy_of(array: Value) -> Value:
     return copy
 
 
-def grown(array: Value, length: Value) -> Value:
+def grown(array: Value, shape: Sequence[Value]) -> Value:
     """A copy of a contiguous array with a longer first axis, whose new part is not set."""
-    shape = shape_of(array)
-    bigger, size = alloc(array.element_type, [length, *shape[1:]]), product(shape)
+    bigger, size = alloc(array.element_type, shape), product(shape_of(array))
     source, target = reshape(array, [size]), reshape(bigger, [size])
-    for_loop(size, lambda k: store(target, [k], load(source, k)))
+    copy = region([I64], lambda k: store(target, [k], load(source, k)))
+    emit(ops.For((), copy, count=size, short=True))
     return bigger
 
 

@@ -447,6 +447,7 @@ class For(Loop):
     count: Value = field(kw_only=True)
     descending: bool = field(default=False, kw_only=True)
     parallel: bool = field(default=False, kw_only=True)  # It is, or reverses, a `prange` loop.
+    short: bool = field(default=False, kw_only=True)  # It usually runs only a few times.
 
     @property
     def terms(self) -> tuple[Value, ...]:

@@ -180,6 +180,13 @@ def get_item(call: Call, array: Typed, index: Typed) -> Typed:
     return arrays.get(array, subscript.map(()))
 
 
+def _same_view(first: Value, second: Value) -> bool:
+    x, y = first.owner, second.owner
+    if isinstance(x, ops.View) and isinstance(y, ops.View):
+        return (x.base, x.shape, x.map) == (y.base, y.shape, y.map)
+    return first is second
+
+
 @model(operator.setitem)
 def set_item(call: Call, array: Typed, index: Typed, value: Typed) -> Typed:
     subscript = _subscript(call, array, index)
@@ -189,6 +196,8 @@ def set_item(call: Call, array: Typed, index: Typed, value: Typed) -> Typed:
         arrays.put(array, subscript.map(()), value)
         return NONE
     view = _view(array, subscript)
+    if not subscript.picks and is_array(value.type) and _same_view(view.array, value.array):
+        return NONE  # The end of `array[index] += ...`, which has already been done in place.
     # The source may overlap the target. Fusion removes this copy where it cannot.
     source = arrays.copy(value) if is_array(value.type) else value
     if subscript.picks:

@@ -58,7 +58,7 @@ class _List:
     def resize(self, length: Value) -> Typed:
         size, storage = length * self.width, b.load(self.cell, _STORAGE)
         full = size > b.shape_of(storage)[0]
-        b.if_else(full, lambda: b.store(self.cell, [_STORAGE], b.grown(storage, size * 2)))
+        b.if_else(full, lambda: b.store(self.cell, [_STORAGE], b.grown(storage, [size * 2])))
         b.store(self.cell, [_ITEMS], b.reshape(b.load(self.cell, _STORAGE), [size]))
         return NONE
 
@@ -307,7 +307,7 @@ def _literal_as_array(call: Call, value: Typed, dtype: Typed = NONE) -> Typed:
 
 @model(np.array, np.asarray)
 def _as_array(call: Call, value: Typed, dtype: Typed = NONE) -> Typed:
-    items = _List(value)
+    _List(value)
     if not (call.lifting and is_array(call.result)) or call.result.ndim > 2:
         raise NotModelled
     count = call.frame.call(len, value)

@@ -81,9 +81,8 @@ class _Peeler(Rewriter):
         parts = [(ZERO, first, {}), (first, stop, interiors), (stop, count, {})]
         sums: list[Value] = [zero(term.type) for term in op.terms]
         for start, end, self.inside in parts[:: -1 if op.descending else 1]:
-            found = b.for_loop(
-                end - start, lambda k: self.inline(op.body, [start + k]), (), op.descending
-            )
+            body = b.region([I64], lambda k: self.inline(op.body, [start + k]))
+            found = b.emit(op.but(count=end - start, body=body, short=not self.inside))
             sums = list(map(added, sums, found))
         self.inside = {}
         return sums

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, ZERO, Function, Op, Value
+from ..ir.core import TRUE, ZERO, Function, Op, Value, undef
 from ..ir.rewrite import Rewriter
 from ..ir.types import BOOL
 
-_FIRST_CHUNK = 16
+_FIRST_CHUNK = 6
 
 
 def grow_in_chunks(function: Function) -> Function:
@@ -39,7 +39,8 @@ class _Chunker(Rewriter):
         def chunk(_: Value, done: Value, *carried: Value) -> Sequence[Value]:
             room = done * 2 + _FIRST_CHUNK
             state = [
-                b.grown(x, room) if old in growing else x for old, x in zip(op.carried, carried)
+                b.grown(x, [room, *b.shape_of(self[init])[1:]]) if old in growing else x
+                for old, init, x in zip(op.carried, op.inits, carried)
             ]
 
             def with_plain(values: Sequence[Value]) -> list[Value]:
@@ -53,6 +54,9 @@ class _Chunker(Rewriter):
             more, *values, trips = b.while_loop(step, [TRUE, *(state[k] for k in plain)], types)
             return [done + trips, *with_plain(values), more]
 
+        inits = [
+            undef(x.type) if x in growing else self[init] for x, init in zip(op.carried, op.inits)
+        ]
         types = [ZERO.type, *(value.type for value in op.carried)]
-        done, *results, _ = b.while_loop(chunk, [ZERO, *self.all(op.inits)], types)
+        done, *results, _ = b.while_loop(chunk, [ZERO, *inits], types)
         return [*results, done]

@@ -26,6 +26,7 @@ from .lower_generics import lower_generics
 from .multiply_add import form_multiply_adds
 from .restructure import restructure_scalar_loops
 from .scratch import privatise_scratch
+from .shapes import propagate_shapes
 from .speculation import speculate_products
 from .sums import isolate_sums
 from .threads import use_threads
@@ -37,6 +38,7 @@ _TIDY: list[Pass] = [simplify_branches, remove_dead_code, simplify_loops, apply_
 # Derivatives of optimised code need far less tape than optimised derivatives do.
 BEFORE_DIFFERENTIATION: list[Pass] = [
     *_TIDY,
+    propagate_shapes,
     *_TIDY,
     forward_memory,
     remove_dead_code,
@@ -88,9 +90,14 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
     ]
 
 
+verify_every_pass = False  # The tests set this. It makes compiling about a tenth slower.
+
+
 def run(passes: Iterable[Pass], function: Function) -> Function:
     """A pass may change the function that it is given."""
     for transform in passes:
         function = transform(function)
-        verify(function)
+        if verify_every_pass:
+            verify(function)
+    verify(function)
     return function

@@ -51,7 +51,7 @@ class _Threads(Rewriter):
             repeats = (
                 b.cast(self[count], F64)
                 if known
-                else expected_count(None)
+                else expected_count(op)
                 if isinstance(op, ops.Loop)
                 else 1
             )

@@ -138,9 +138,7 @@ def _innermost(loop: ops.Loop) -> list[ops.Loop]:
 
 
 def _repeats(op: Op) -> float:
-    if isinstance(op, ops.Loop):
-        return expected_count(op.count if isinstance(op, ops.For) else None)
-    return 0.5
+    return expected_count(op) if isinstance(op, ops.Loop) else 0.5
 
 
 def _is_adjacent(steps: list[Polynomial]) -> bool:
@@ -164,7 +162,7 @@ def _cost_in_lanes(block: Block, plan: Plan) -> float:
             if steps is not None and not any(step.terms for step in steps):
                 cost += 0 if op.array in varying else 6 * lanes / plan.widths[0]
             elif steps is None or op.array in varying or not _is_adjacent(steps):
-                cost = (cost + 1) * lanes
+                cost = (cost + (1 if steps else 2)) * lanes
         elif isinstance(op, ops.Apply) and op.name in _ONE_LANE_AT_A_TIME:
             cost = (cost + 1) * lanes
         total += cost

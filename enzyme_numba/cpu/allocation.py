@@ -1,0 +1,160 @@
+"""Where buffers live: on the stack, in a pool, or on the heap."""
+
+from __future__ import annotations
+
+import mmap
+import sys
+from typing import Any, Literal
+
+from llvmlite import ir as ll
+from numba.core import cgutils
+
+from ..analysis.aliasing import Aliases
+from ..analysis.escapes import escaping_arrays
+from ..ir import ops
+from ..ir.core import Function, Op, number_of
+from ..ir.types import ScalarType, Type
+from .memory import (
+    INDEX,
+    POINTER,
+    count_reference,
+    helper,
+    make_buffer,
+    release_all,
+    size_of,
+    stored_type,
+)
+from .scalars import LANE, LLVM, call
+
+Home = Literal["stack", "pool", "heap"]
+
+_MOST_ON_STACK = 256  # Elements in one buffer.
+_MOST_ELEMENTS = 1 << 56
+_CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
+_SMALLEST_POOL, _LARGEST_POOL = 1 << 10, 16 << 20
+_FEW_USERS = 4
+
+
+def homes_of_buffers(function: Function) -> dict[Op, Home]:
+    """A pool stays whole while any part is in use, so nothing in one may reach the user."""
+    escaping, aliases = escaping_arrays(function), Aliases(function)
+    opaque = function.body.find(ops.Opaque)
+    public = aliases.reach(
+        [*function.body.yields, *(arg for op in opaque if op.code.aliases for arg in op.args)]
+    )
+
+    def home(op: ops.AllocBuffer) -> Home:
+        count, repeated = (
+            number_of(op.shape[0]),
+            any(isinstance(x, ops.Loop) for x in op.ancestors()),
+        )
+        if not isinstance(op.element, ScalarType):
+            return "heap"
+        if count is not None and 0 <= count <= _MOST_ON_STACK and op.result not in escaping:
+            return "stack"
+        return "pool" if repeated and op.result not in public else "heap"
+
+    return {op: home(op) for op in function.body.find(ops.AllocBuffer)}
+
+
+def on_stack(builder: LLVM, element: Type, count: int, zeroed: bool) -> LLVM:
+    with builder.goto_entry_block():
+        data = builder.alloca(ll.ArrayType(stored_type(element), count))
+        data.align = _CACHE_LINE
+    if zeroed:
+        cgutils.memset(builder, data, INDEX(count * size_of(element)), 0)
+    return make_buffer(builder, POINTER(None), data)
+
+
+def on_heap(
+    context: Any, builder: LLVM, element: Type, count: LLVM, zeroed: bool, pool: LLVM | None
+) -> LLVM:
+    """`pool` is the slot that owns the current block of this allocation's own pool, if it has one."""
+    size = builder.mul(count, INDEX(size_of(element)))
+    size = builder.select(
+        builder.icmp_unsigned(">", count, INDEX(_MOST_ELEMENTS)), INDEX(1 << 62), size
+    )
+    if pool is not None:
+        state = cgutils.alloca_once(builder, ll.ArrayType(INDEX, 2))  # Zeroed on entry.
+        data = builder.call(
+            _take_from_pool(context, builder.module),
+            [pool, builder.bitcast(state, INDEX.as_pointer()), size],
+        )
+        meminfo = builder.load(pool)
+    elif isinstance(element, ScalarType):
+        meminfo = builder.call(_new_block(context, builder.module), [size])
+    else:
+        meminfo = context.nrt.meminfo_alloc_dtor_unchecked(
+            builder, size, release_all(builder.module, 2)
+        )
+    cgutils.guard_memory_error(context, builder, meminfo, "Allocation failed (probably too large).")
+    data = context.nrt.meminfo_data(builder, meminfo) if pool is None else data
+    if zeroed or not isinstance(element, ScalarType):
+        cgutils.memset(builder, data, size, 0)
+    return make_buffer(builder, meminfo, data)
+
+
+def _new_block(context: Any, module: LLVM) -> LLVM:
+    """Asks for huge pages, as NumPy does. Faults on a fresh tape would cost more than filling it."""
+
+    def body(builder: LLVM, size: LLVM) -> LLVM:
+        meminfo = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, _CACHE_LINE)
+        large = builder.icmp_unsigned(">=", size, INDEX(2 * _HUGE_PAGE))
+        if sys.platform == "linux":
+            with builder.if_then(builder.and_(large, cgutils.is_not_null(builder, meminfo))):
+                data = builder.ptrtoint(context.nrt.meminfo_data(builder, meminfo), INDEX)
+                start = builder.inttoptr(builder.and_(data, INDEX(-mmap.PAGESIZE)), POINTER)
+                call(builder, "madvise", LANE, [start, size, LANE(mmap.MADV_HUGEPAGE)])
+        return meminfo
+
+    return helper(module, "enzyme_numba.new_block", POINTER, [INDEX], body)
+
+
+def _take_from_pool(context: Any, module: LLVM) -> LLVM:
+    """Returns the next free bytes of a block, and adds a reference to it. `state` is the bytes used
+    and the bytes in all. A block that has no users starts again, and one with many is followed by
+    one twice its size.
+    """
+
+    def body(builder: LLVM, slot: LLVM, state: LLVM, wanted: LLVM) -> LLVM:
+        used, capacity, users = (
+            state,
+            builder.gep(state, [INDEX(1)]),
+            cgutils.alloca_once_value(builder, INDEX(0)),
+        )
+        size = builder.and_(builder.add(wanted, INDEX(31)), INDEX(-32))
+        with builder.if_then(cgutils.is_not_null(builder, builder.load(slot))):
+            # The count of references is the first field of a MemInfo, and includes the pool's own.
+            references = builder.load(builder.bitcast(builder.load(slot), INDEX.as_pointer()))
+            builder.store(builder.sub(references, INDEX(1)), users)
+        idle = cgutils.is_null(builder, builder.load(users))
+        builder.store(builder.select(idle, INDEX(0), builder.load(used)), used)
+        end = builder.add(builder.load(used), size)
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", end, builder.load(capacity))):
+            busy = builder.zext(
+                builder.icmp_unsigned(">", builder.load(users), INDEX(_FEW_USERS)), INDEX
+            )
+            next_size = call(
+                builder,
+                "llvm.umin.i64",
+                INDEX,
+                [builder.shl(builder.load(capacity), busy), INDEX(_LARGEST_POOL)],
+            )
+            several = call(
+                builder, "llvm.umin.i64", INDEX, [builder.mul(size, INDEX(7)), INDEX(_LARGEST_POOL)]
+            )
+            least = builder.add(builder.add(size, several), INDEX(_SMALLEST_POOL))
+            builder.store(call(builder, "llvm.umax.i64", INDEX, [next_size, least]), capacity)
+            count_reference(builder, "decref", builder.load(slot))
+            builder.store(builder.call(_new_block(context, module), [builder.load(capacity)]), slot)
+            builder.store(INDEX(0), used)
+            with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
+                builder.ret(POINTER(None))
+        count_reference(builder, "incref", builder.load(slot))
+        start = builder.load(used)
+        builder.store(builder.add(start, size), used)
+        return builder.gep(context.nrt.meminfo_data(builder, builder.load(slot)), [start])
+
+    arguments = [POINTER.as_pointer(), INDEX.as_pointer(), INDEX]
+    return helper(module, "enzyme_numba.take_from_pool", POINTER, arguments, body)
