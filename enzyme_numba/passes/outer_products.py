@@ -50,7 +50,7 @@ def _update_in(op: ops.Accumulate, aliases: Aliases) -> _Update | None:
     ):
         return None
     same_for_all_rows = all(x is columns.index or not rows.encloses(x) for x in read.operands)
-    if not same_for_all_rows or aliases.writes_to(rows, read.array):
+    if not (same_for_all_rows and rows.encloses(right)) or aliases.writes_to(rows, read.array):
         return None
     fixed = not any(map(steps.encloses, (op.array, rows.count, columns.count)))
     return (

@@ -52,7 +52,7 @@ class _Skewer(Rewriter):
             for write in accesses
             for other in accesses
             if isinstance(write, ops.Write)
-            and not outer.encloses(write.array)
+            and not all(map(outer.encloses, self.aliases.roots[write.array]))
             and self.aliases.may_alias(write.array, other.array)
             and not (isinstance(write, ops.Accumulate) and isinstance(other, ops.Accumulate))
         ]

@@ -73,7 +73,35 @@ def looks_recomputable(x, pivot):
     return total
 
 
+def looks_like_outer_products(a, b):
+    """`weight` looks like an element that can be read again, but it has been overwritten."""
+    out = np.zeros((a.shape[1], b.size))
+    weight, b[0], state = b[0], 5.0, 0.5
+    for step in range(a.shape[0]):
+        state = math.sin(state + a[step, 0])
+        for i in range(a.shape[1]):
+            left = state * state * a[step, i]
+            for j in range(b.size):
+                out[i, j] += left * weight
+    return np.sum(out * out)
+
+
+def looks_like_a_wavefront(costs):
+    """Besides its neighbours, a cell depends on the last one in a row of the same parity."""
+    table, odd, even = costs.copy(), np.zeros(1), np.zeros(1)
+    rows, columns = table.shape
+    for i in range(1, rows):
+        last = odd if i % 2 else even
+        for j in range(1, columns):
+            neighbours = math.exp(-table[i - 1, j]) + math.exp(-table[i, j - 1])
+            table[i, j] = math.log(neighbours) + last[0]
+            last[0] = math.sin(table[i, j])
+    return np.sum(table)
+
+
 CASES = [
+    Case(looks_like_outer_products, lambda rng: (rng.normal(size=(3, 4)), rng.normal(size=5))),
+    Case(looks_like_a_wavefront, lambda rng: (rng.uniform(size=(6, 7)),)),
     Case(looks_interchangeable, lambda rng: (rng.normal(size=(5, 6)),)),
     Case(looks_fusable, lambda rng: (rng.normal(size=9),)),
     Case(looks_vectorisable, lambda rng: (rng.normal(size=41), 3)),
