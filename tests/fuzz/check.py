@@ -5,11 +5,13 @@ import warnings
 from contextlib import suppress
 from random import Random
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numba
 import numpy as np
 
 from enzyme_numba import grad, jvp, value_and_grad
+from enzyme_numba.passes import threads
 
 from .duals import Inconclusive
 from .oracle import ERRORS, Expected, by_position, expected
@@ -17,7 +19,7 @@ from .programs import PARAMETERS
 
 # Pairs of `n` and `p`: around each vector width and its unrolled multiples.
 SIZES = [(0, 2), (3, 0), (1, 1), (2, 3), (4, 5), (5, 4), (7, 9), (8, 8), (9, 17), (15, 2)]
-SIZES += [(16, 7), (17, 16), (3, 33), (32, 1), (41, 3), (73, 2)]
+SIZES += [(16, 7), (17, 16), (3, 33), (32, 1), (41, 3), (73, 2), (20, 6), (133, 2)]
 _FLOAT_ARGUMENTS = range(5)
 
 
@@ -72,21 +74,21 @@ def _along(direction, gradients):
 class _Modes:
     """Each method gives the numbers that it finds, under their names in a dual."""
 
-    def __init__(self, source, argnums):
+    def __init__(self, source, argnums, **options):
         namespace = {"np": np, "math": math, "njit": numba.njit}
         exec(source, namespace)
-        self.f, self.argnums = numba.njit(namespace["f"]), argnums
+        self.f, self.argnums, self.options = numba.njit(namespace["f"]), argnums, options
         terms = " + ".join(f"np.sum(g[{k}] * u[{k}])" for k in range(len(argnums)))
         namespace["gradient"] = grad(self.f, argnums)
         exec(f"def slope({PARAMETERS}, u): g = gradient({PARAMETERS}); return {terms}", namespace)
         self.slope = namespace["slope"]
 
     def reverse(self, args, u, v):
-        value, gradients = value_and_grad(self.f, self.argnums)(*args)
+        value, gradients = value_and_grad(self.f, self.argnums, **self.options)(*args)
         return {"value": value, "du": _along(u, gradients), "dv": _along(v, gradients)}
 
     def forward(self, args, u, v):
-        value, slope = jvp(self.f, args, [*map(u.get, range(len(args)))])
+        value, slope = jvp(self.f, args, [*map(u.get, range(len(args)))], **self.options)
         return {"value": value, "du": slope}
 
     def forward_over_reverse(self, args, u, v):
@@ -102,9 +104,14 @@ def check(source, seed, modes):
     """Raises `Mismatch`, or returns the number of calls whose results were compared."""
     random = Random(seed)
     argnums = tuple(k for k in _FLOAT_ARGUMENTS if random.random() < 0.7) or (0,)
-    trials, compiled = list(_trials(source, seed, argnums)), _Modes(source, argnums)
+    trials = list(_trials(source, seed, argnums))
+    compiled = _Modes(source, argnums, parallel=seed % 7 == 4)
     precision = 2e-6 if "w[" in source else 1e-10
-    with warnings.catch_warnings(action="ignore", category=numba.NumbaPerformanceWarning):
+    with (
+        warnings.catch_warnings(action="ignore", category=numba.NumbaPerformanceWarning),
+        # Otherwise these small loops would never get threads.
+        patch.multiple(threads, LEAST_WORK=0, _WORK_PER_PRIVATE_ELEMENT=0),
+    ):
         for mode in modes:
             for trial in trials:
                 _compare(getattr(compiled, mode), trial, precision)

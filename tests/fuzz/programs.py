@@ -76,6 +76,11 @@ class _Statements(Expressions):
             self.search: loops * 0.2,
             self.scratch: loops * 0.25,
             self.compaction: loops * 0.05,
+            self.recurrence: loops * 0.25,
+            self.stencil: loops * 0.25,
+            self.contraction: loops * 0.4,
+            self.recurrent_layer: 2 * (not inside),
+            self.wavefront: 2 * (not inside),
             self.new_array: arrays,
             self.new_view: arrays * 0.8,
             self.update_array: arrays * 2,
@@ -252,6 +257,105 @@ class _Statements(Expressions):
         body = self.pick([keep, [f"if {self.condition(inner)}:", *_indented(keep)]])
         scope.add_array(kept, (index.length,))
         return [f"{kept} = np.zeros({index.length})", f"{count} = 0", header, *_indented(body)]
+
+    # Shapes of loop that have a pass to themselves, and near misses
+
+    def target(self, scope, shape):
+        """The name of a writable array, and the lines that make it if it is new."""
+        names = [name for name in scope.shaped(shape) if name in scope.writable]
+        if names and self.chance(0.6):
+            return self.pick(names), []
+        name, value = self.name("a"), self.fresh(scope, shape)
+        scope.add_array(name, shape)
+        return name, [f"{name} = {value}"]
+
+    def nest(self, headers, body):
+        for header in reversed(headers):
+            body = [header, *_indented(body)]
+        return body
+
+    def recurrence(self, scope):
+        start, (header, index) = self.new_float(scope), self.header(scope)
+        state, inner = scope.floats[-1], scope.looping(index)
+        inner.floats.remove(state)
+        step = f"{state} = 0.6 * {state} + math.sin({self.scalar(inner, 1)})"
+        inner.sums += inner.assignable[:-1]
+        inner.assignable, inner.floats = [], [state]
+        costly = [*self.new_float(inner), f"{inner.floats[-1]} += math.log(2.0 + {state} ** 2)"]
+        use = self.pick([self.add_to_sum, self.store])(inner) or []
+        body = self.pick([[step, *costly, *use], [*costly, *use, step]])
+        return [*start, *self.nest([header], body)]
+
+    def stencil(self, scope):
+        shape = self.shape(scope)
+        (source, first), (out, second) = self.target(scope, shape), self.target(scope, shape)
+        point = [Index(self.name("i"), length, True) for length in shape]
+
+        def near():
+            return ", ".join(f"{i.name} + {self.pick([-2, -1, -1, 0, 0, 1, 1])}" for i in point)
+
+        value = f"{source}[{near()}] * {source}[{near()}] - {source}[{near()}]"
+        value += f" * {self.leaf(scope.looping(*point))}"
+        sink = self.pick([f"{out}[{near()}] =", f"{out}[{near()}] +="])
+        sink = f"{scope.assignable[0]} +=" if scope.assignable and self.chance(0.3) else sink
+        headers = [f"for {i.name} in range(2, {i.length} - 1):" for i in point]
+        return [*first, *second, *self.nest(headers, [f"{sink} math.sin({value})"])]
+
+    def contraction(self, scope):
+        """A product or a convolution, with its loops in any order."""
+        shape = self.pick([("n",), ("p",), ("n", "p"), ("n", "p")])
+        out, start = self.target(scope, shape)
+        summed = self.pick([["n"], ["p"], ["3"], ["k"], ["3", "2"]])
+        point = [Index(self.name("i"), length) for length in (*shape, *summed)]
+        shifts = [i for i in point[len(shape) :] if i.length in "32k"]
+        shifted = self.pick([None, point[len(shape) - 1]]) if shifts else None
+        inner = scope.looping(*point)
+
+        def place(length, name):
+            own = [i for i in point if i.length == length]
+            i = self.pick(own) if own and self.chance(0.9) else None
+            if i and i is shifted and name != out:
+                return f"{i.name} + {self.pick(shifts).name}"
+            return i.name if i else self.index(inner, length)
+
+        def factor():
+            name = self.pick([name for name in scope.arrays if name != out or self.chance(0.1)])
+            places = (place(length, name) for length in scope.arrays[name])
+            return f"{name}[{', '.join(places)}]" if self.chance(0.9) else self.leaf(scope)
+
+        if len(scope.arrays) < 2:
+            return start
+        headers = [f"for {i.name} in range({i.length}{' - 4' * (i is shifted)}):" for i in point]
+        self.random.shuffle(headers)
+        element = f"{out}[{', '.join(i.name for i in point[: len(shape)])}]"
+        return [*start, *self.nest(headers, [f"{element} += {factor()} * {factor()}"])]
+
+    def recurrent_layer(self, scope):
+        """Its adjoint makes a rank-one update in each step."""
+        shapes = ("n", "p"), ("n",), ("p",)
+        (weights, hidden, state), starts = zip(*(self.target(scope, shape) for shape in shapes))
+        step, i, j, dot = self.name("step"), self.name("i"), self.name("i"), self.name("t")
+        count = self.pick(["k", "6", "n"])
+        inner = scope.looping(Index(step, count))
+        row = self.nest([f"for {j} in range(p):"], [f"{dot} += {weights}[{i}, {j}] * {state}[{j}]"])
+        layer = [f"{dot} = 0.1", *row, f"{hidden}[{i}] = math.tanh({dot})"]
+        feedback = f"{state}[{j}] = 0.5 * {state}[{j}] + {hidden}[({j} + {step}) % n]"
+        body = self.nest([f"for {i} in range(n):"], layer)
+        body += self.nest([f"for {j} in range(p):"], [feedback])
+        body += self.statement(inner) if self.chance(0.3) else []
+        return [*itertools.chain(*starts), *self.nest([f"for {step} in range({count}):"], body)]
+
+    def wavefront(self, scope):
+        table, start = self.target(scope, ("n", "p"))
+        i, j = Index(self.name("i"), "n", True), Index(self.name("i"), "p", True)
+        steps = [(-1, 0), (0, -1), self.pick([(-1, -1), (-1, -1), (1, 0), (1, 1), (-1, 1)])]
+        cells = " + ".join(f"math.exp(-{table}[{i.name} + {a}, {j.name} + {b}])" for a, b in steps)
+        inner = scope.looping(i, j)
+        cell = f"{table}[{i.name}, {j.name}] = math.log({cells}) + {self.leaf(inner)}"
+        body = [cell, *(self.statement(inner) if self.chance(0.4) else [])]
+        orders = ["1, {0} - 1"] * 4 + ["{0} - 2, 0, -1"]
+        headers = [f"for {x.name} in range({self.pick(orders).format(x.length)}):" for x in (i, j)]
+        return [*start, *self.nest(headers, body)]
 
     # Whole arrays
 

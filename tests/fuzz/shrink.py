@@ -50,13 +50,15 @@ def _variants(source):
 
 
 def shrink(source, still_fails):
-    tried = {source}
+    """Each try is a compilation, so after a success it goes on from the same place."""
+    tried, place = {source}, 0
     while True:
-        for variant in _variants(source):
+        variants = list(enumerate(_variants(source)))
+        for at, variant in variants[place:] + variants[:place]:
             if variant not in tried:
                 tried.add(variant)
                 if still_fails(variant):
-                    source = variant
+                    source, place = variant, at
                     break
         else:
             return source
