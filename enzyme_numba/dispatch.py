@@ -81,7 +81,7 @@ class Derivative(CPUDispatcher):
         return super().compile(signature)
 
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
-        """Literal types would each be compiled for, and an integer may be one only provisionally."""
+        """Each literal would be compiled for, and an integer may be one only provisionally."""
         _, folded = self.fold_argument_types(args, kws)
         spread = [*folded[:-1], *folded[-1]] if self._is_variadic else folded
         plain = self.request.promoted(

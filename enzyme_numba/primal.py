@@ -62,7 +62,8 @@ class Primal:
             )
 
     def changes_list(self, position: int) -> str:
-        reason = f"`{self.name}` changes the list `{self.parameter_name(position)}`, which is being differentiated."
+        name = self.parameter_name(position)
+        reason = f"`{self.name}` changes the list `{name}`, which is being differentiated."
         return str(refusal(self.location, reason, "Change a copy of it, or pass an array instead."))
 
     def require_plain_result(self, type_: NumbaType) -> None:

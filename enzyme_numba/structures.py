@@ -54,7 +54,7 @@ def has_floats(type_: NumbaType) -> bool:
 
 
 def _map_leaves(function: Callable[..., Typed], type_: NumbaType, *values: Typed) -> Typed:
-    """Call `function(leaf_type, *leaves)` wherever `type_` is not a tuple, and keep the structure."""
+    """Call `function(leaf_type, *leaves)` wherever `type_` is no tuple, and keep the structure."""
     if not isinstance(type_, types.BaseTuple):
         return function(type_, *values)
     groups = zip(type_, *(value.members() for value in values))
@@ -77,7 +77,7 @@ def overlap_groups(type_: NumbaType) -> list[int]:
 
 
 def packed(value: Typed) -> Typed:
-    """With arrays in place of lists of floats, which cannot enter or leave a derivative as they are."""
+    """With arrays in place of lists of floats, which cannot enter or leave a derivative."""
     return _map_leaves(lambda kind, x: pack(x) if is_packable(kind) else x, value.type, value)
 
 

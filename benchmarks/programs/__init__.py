@@ -24,7 +24,7 @@ class Program(NamedTuple):
 
 
 def changed(small, **makers):
-    """Large inputs: the small ones, with the argument at `_k` made by `makers["_k"](rng, scale)`."""
+    """Large inputs: the small ones, with argument k made by `makers["_k"](rng, scale)`."""
 
     def large(rng, scale):
         args = enumerate(small(rng))
@@ -164,7 +164,7 @@ def survival(rng, scale):
 
 
 def repeated(function, count):
-    """For a program with nothing to scale: the sum of `count` calls on slightly different inputs."""
+    """For a program with nothing to scale: the sum of `count` calls on nearby inputs."""
     one = njit(function)
 
     def many(burn, wait, r, v, target, calls=1):

@@ -22,7 +22,8 @@ class Activity:
         self, function: Function, inputs: Iterable[Value], outputs: Iterable[Value]
     ) -> None:
         self.aliases = Aliases(function)
-        successors, predecessors = defaultdict(list), defaultdict(list)
+        successors: dict[Node, list[Node]] = defaultdict(list)
+        predecessors: dict[Node, list[Node]] = defaultdict(list)
         for op in function.body.walk():
             for sources, targets in self._influences(op):
                 for source in sources:

@@ -52,7 +52,7 @@ class Overwrites:
             # The writer only ever sees the newest memory from its allocation.
             if self.position[source] > self.position[reader]:
                 return False
-            loops = [loop for loop in loops if loop not in source.ancestors()]
+            loops = [loop for loop in loops if loop not in set(source.ancestors())]
         # It comes after the reader in a later iteration of some loop, or later in the same one.
         occasions = loops + [None] * (self.position[writer] > self.position[reader])
         return not all(self._misses(writer, reader, loop, shared) for loop in occasions)

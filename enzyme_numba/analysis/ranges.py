@@ -99,8 +99,10 @@ class Ranges:
         """Each option lists polynomials, at least one of which bounds the atom."""
         of, op = self.polynomials, atom.owner
         if atom in (counts := _counts_around(atom)):
-            if not upper or (count := counts[atom]) is not None:
-                yield [of[count] - 1 if upper else literal(0)]
+            if not upper:
+                yield [literal(0)]
+            elif (count := counts[atom]) is not None:
+                yield [of[count] - 1]
         elif isinstance(op, ops.Apply):
             yield from self._bounds_of_primitive(op, upper, facts)
         elif isinstance(op, ops.Select):

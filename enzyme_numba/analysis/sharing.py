@@ -46,11 +46,10 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
                 found.conditions.require_disjoint(array, other_array)
             elif not _are_apart(loop, write, other, polynomials, found.conditions):
                 same = [op for op, used in uses if used is array]
-                if all(isinstance(op, ops.Accumulate) for op in same):
+                adds = [isinstance(op, ops.Accumulate) for op in same]
+                if all(adds):
                     found.accumulated.extend({array} - set(found.accumulated))
-                elif not loop.parallel or varying.isdisjoint(write.indices):
-                    return None
-                elif any(isinstance(op, ops.Accumulate) for op in same):
+                elif any(adds) or not loop.parallel or varying.isdisjoint(write.indices):
                     return None
     return found
 
@@ -60,7 +59,9 @@ def _are_apart(
 ) -> bool:
     if not isinstance(other, ops.Access):
         return False
-    return meet_only_within_iterations(loop, *map(polynomials.indices, (write, other)), conditions)
+    return meet_only_within_iterations(
+        loop, polynomials.indices(write), polynomials.indices(other), conditions
+    )
 
 
 def _is_private(loop: ops.For, array: Value, aliases: Aliases) -> bool:

@@ -45,7 +45,7 @@ class WindowCopy(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Throughout `nest`, one access stays between `low` and `high`, and could use a copy of that."""
+    """Throughout `nest`, an access stays between `low` and `high`, and could use a copy."""
 
     nest: Op
     array: Value

@@ -70,7 +70,7 @@ def on_stack(builder: LLVM, element: Type, count: int, zeroed: bool) -> LLVM:
 def on_heap(
     context: Any, builder: LLVM, element: Type, count: LLVM, zeroed: bool, pool: LLVM | None
 ) -> LLVM:
-    """`pool` is the slot that owns the current block of this allocation's own pool, if it has one."""
+    """`pool` is the slot that owns the current block of this allocation's pool, if any."""
     size = builder.mul(count, INDEX(size_of(element)))
     size = builder.select(
         builder.icmp_unsigned(">", count, INDEX(_MOST_ELEMENTS)), INDEX(1 << 62), size
@@ -96,7 +96,7 @@ def on_heap(
 
 
 def _new_block(context: Any, module: LLVM) -> LLVM:
-    """Asks for huge pages, as NumPy does. Faults on a fresh tape would cost more than filling it."""
+    """Asks for huge pages, as NumPy does. Faults on a fresh tape cost more than filling it."""
 
     def body(builder: LLVM, size: LLVM) -> LLVM:
         meminfo = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, _CACHE_LINE)

@@ -268,9 +268,9 @@ class _Emitter:
 
     @emit.register
     def _(self, op: ops.Opaque) -> Sequence[LLVM]:
-        code, parts = op.code, map(self.get, op.args)
+        code, given = op.code, map(self.get, op.args)
         assert isinstance(code, NumbaCode)
-        args = [boundary.pack(self.context, self.builder, t, parts) for t in code.arg_types]
+        args = [boundary.pack(self.context, self.builder, t, given) for t in code.arg_types]
         result = code.lower(self.context, self.builder, args)
         # A structured array has one reference but several parts, each of which will be released.
         parts = list(

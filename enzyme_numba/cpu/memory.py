@@ -60,7 +60,7 @@ def address(builder: LLVM, buffer: LLVM, element: Type, index: LLVM) -> LLVM:
 def helper(
     module: LLVM, name: str, result: LLVM, arguments: list[LLVM], body: Callable[..., LLVM]
 ) -> LLVM:
-    """A function that is never inlined, which also hides its counting from Numba's pruning of it."""
+    """A function that is never inlined, which also hides its counting from Numba's pruning."""
     if name not in module.globals:
         function = ll.Function(module, ll.FunctionType(result, arguments), name)
         function.linkage = "internal"

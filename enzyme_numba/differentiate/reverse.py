@@ -247,7 +247,7 @@ def _if(op: ops.If, sweep: ReverseSweep) -> None:
         sweep.mirror(arm, (), lambda: sweep.reverse_region(arm, seeds, captured))
         for arm in op.regions
     ]
-    sweep.add_adjoints(captured, b.emit(ops.If(op.condition, *arms)))
+    sweep.add_adjoints(captured, b.emit(op.but(then=arms[0], otherwise=arms[1])))
 
 
 @adjoint_of.register

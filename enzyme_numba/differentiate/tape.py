@@ -31,7 +31,7 @@ class _Site(NamedTuple):
 
 
 class Tape:
-    """Its methods add the stores to the forward sweep, and emit the loads into the current block."""
+    """Its methods add stores to the forward sweep, and emit loads into the current block."""
 
     def __init__(self, taped: set[Block], ranges: Ranges) -> None:
         self.taped, self.ranges = taped, ranges

@@ -117,7 +117,7 @@ class _Structure:
             (condition, ~condition), targets, (then, otherwise), (otherwise, then)
         ):
             if self.graph.only_raises(target):
-                b.if_else(when, lambda: fails() and None)
+                b.if_else(when, lambda: fails().taken.values())
                 return goes_on()
         return self.fork(condition, then, otherwise, header)
 

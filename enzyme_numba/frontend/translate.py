@@ -232,7 +232,7 @@ class _Statement:
         )
         assigns = isinstance(statement, ir.Assign)
         self.result_type = frame.type_of(statement.target.name) if assigns else types.none
-        self.name, self.effects = "this statement", dict[str, bool]()
+        self.name, self.effects = "this statement", dict[str, Any]()
 
     def __getitem__(self, variable: Any) -> Typed:
         return self.operands[variable.name]
@@ -453,7 +453,7 @@ class _Statement:
         is_method = isinstance(callee, str)  # Its signature leaves out the receiver.
         if signature and not (kwargs or is_method) and len(signature.args) == len(args):
             args = list(map(self.as_declared, args, signature.args))
-        models = MODELS.get(callee) or MODELS.get(type(callee), ())
+        models = MODELS.get(callee) or MODELS.get(type(callee), [])
         with suppress(NotModelled):
             return self.first_model(models, callee, args, kwargs, result)
         with suppress(NotModelled):

@@ -151,7 +151,7 @@ def _stored_order(type_: NumbaType) -> range:
 class Items(NamedTuple):
     """An iterator whose length is known before it starts."""
 
-    count: Value
+    count: Value  # type: ignore[assignment]
     item: Callable[[Value], Typed]
 
 

@@ -20,7 +20,6 @@ from .core import (
     Op,
     Value,
     constant,
-    layout,
 )
 from .folding import does_nothing, fold
 from .types import I64, ScalarType, Type
@@ -106,7 +105,7 @@ def emit(op: Op) -> tuple[Value, ...]:
     if not (op.pure or isinstance(op, ops.CheckIndex | ops.Raise)):
         return place(op)
     scopes = _scopes.get()
-    key = type(op), *(getattr(op, name) for name, _ in layout(type(op)))
+    key = type(op), *(getattr(op, name) for name, _ in op.layout)
     for scope in reversed(scopes):
         if (results := scope.known.get(key)) is not None:
             return results

@@ -113,7 +113,7 @@ def _interned(type_: Type, number: Any, special: str | None = None) -> Constant:
     return _constants[key]
 
 
-def constant(number: Any, type_: Type = I64) -> Constant:
+def constant(number: Any, type_: Type = I64) -> Value:
     """`number`, rounded or wrapped into `type_`."""
     assert isinstance(type_, ScalarType)
     if type_.kind == "f":
@@ -127,12 +127,12 @@ def constant(number: Any, type_: Type = I64) -> Constant:
     return _interned(type_.with_lanes(1), number)
 
 
-def zero(type_: Type) -> Constant:
+def zero(type_: Type) -> Value:
     assert isinstance(type_, ScalarType)
     return _interned(type_.with_lanes(1), 0.0, "zero") if type_.kind == "f" else constant(0, type_)
 
 
-def undef(type_: Type) -> Constant:
+def undef(type_: Type) -> Value:
     return _interned(type_, 0, "undef")
 
 
@@ -207,7 +207,7 @@ class InvalidIR(Exception):
 
 @dataclass(eq=False)
 class Op:
-    """Subclasses are dataclasses. A field's annotation says whether it holds operands or a region."""
+    """Subclasses are dataclasses, whose annotations say which fields are operands or regions."""
 
     mnemonic: ClassVar[str]
     pure: ClassVar[bool] = False  # Safe to run anywhere, any number of times.
@@ -229,6 +229,12 @@ class Op:
             raise InvalidIR(f"`{self.mnemonic}` {complaint}")
 
     @property
+    def layout(self) -> tuple[tuple[str, str], ...]:
+        """The name and the role of each field."""
+        kind: Any = type(self)
+        return _layout(kind)
+
+    @property
     def result(self) -> Value:
         (only,) = self.results
         return only
@@ -236,7 +242,7 @@ class Op:
     @property
     def operands(self) -> list[Value]:
         found: list[Value] = []
-        for name, role in layout(type(self)):
+        for name, role in self.layout:
             if role == "value":
                 found.append(getattr(self, name))
             elif role == "values":
@@ -247,11 +253,11 @@ class Op:
 
     @property
     def regions(self) -> list[Block]:
-        return [getattr(self, name) for name, role in layout(type(self)) if role == "block"]
+        return [getattr(self, name) for name, role in self.layout if role == "block"]
 
     def but(self, **changes: Any) -> Self:
         """A copy, not yet in any block, with some fields changed."""
-        return type(self)(**{name: getattr(self, name) for name, _ in layout(type(self))} | changes)
+        return type(self)(**{name: getattr(self, name) for name, _ in self.layout} | changes)
 
     def mapped(
         self, value: Callable[[Value], Value], block: Callable[[Block], Block] = lambda b: b
@@ -267,7 +273,7 @@ class Op:
         self, value: Callable[[Value], Value], block: Callable[[Block], Block]
     ) -> dict[str, Any]:
         found = {}
-        for name, role in layout(type(self)):
+        for name, role in self.layout:
             held = getattr(self, name)
             if role == "value":
                 held = value(held)
@@ -332,8 +338,7 @@ _ROLES = {"Value": "value", "tuple[Value, ...]": "values", "AffineMap": "map", "
 
 
 @cache
-def layout(kind: Any) -> tuple[tuple[str, str], ...]:
-    """The name and the role of each field of a class of ops."""
+def _layout(kind: Any) -> tuple[tuple[str, str], ...]:
     return tuple((f.name, _ROLES.get(str(f.type), "attribute")) for f in fields(kind) if f.init)
 
 

@@ -17,8 +17,8 @@ from .verifier import verify
 
 Item = TypeVar("Item")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|->|::1|-?\d[\d.]*(?:e[-+]?\d+)?|-inf|[%@]?\w[\w.]*|\n|\S')
-_OPS = {
-    kind.mnemonic: kind
+_OPS: dict[str, Any] = {
+    vars(kind)["mnemonic"]: kind
     for kind in vars(ops).values()
     if isinstance(kind, type) and "mnemonic" in vars(kind) and not issubclass(kind, ops.Opaque)
 }
@@ -60,7 +60,7 @@ class _Parser:
     def separated(self, item: Callable[[], Item], start: str, end: str) -> tuple[Item, ...]:
         if start:
             self.expect(start)
-        items = []
+        items: list[Item] = []
         while not self.accept(end):
             if items:
                 self.expect(",")

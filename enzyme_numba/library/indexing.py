@@ -56,8 +56,9 @@ def slice_field(call: Call, owner: Typed) -> Typed:
     return owner.members()[("start", "stop", "step").index(call.callee)]
 
 
-def _slice_of_axis(start: Value, stop: Value, step: Value, length: Value) -> tuple[Value, Value]:
+def _slice_of_axis(given: Sequence[Value], length: Value) -> tuple[Value, Value]:
     """The first index and the count. Trimmed ends give counts that are recognisably equal."""
+    start, stop, step = given
     b.require(step.differs(0), ValueError, "slice step cannot be zero")
     first, last = number_of(start), number_of(stop)
     if step is ONE and None not in (first, last) and first >= 0 and (last < 0 or last == LARGEST):
@@ -129,8 +130,9 @@ def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
         if entry.type == types.none:
             shape.append(ONE)
         elif isinstance(entry.type, types.SliceType):
-            start, count = _slice_of_axis(*entry.parts, next(lengths))
-            rows.append((start, len(shape), entry.parts[2]))
+            first, stop, step = entry.parts
+            start, count = _slice_of_axis(first, stop, step, next(lengths))
+            rows.append((start, len(shape), step))
             shape.append(count)
         elif is_array(entry.type):
             picks[len(shape)] = entry

@@ -89,8 +89,7 @@ def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
 def expand_accumulations(function: Function) -> Function:
     """Back to a load, an addition and a store. The lanes of one accumulation never collide."""
     for op in function.body.find(ops.Accumulate):
-        where = {"mask": op.mask, "steps": op.steps, "lanes": op.lanes}
         with b.inserting(op.parent, op.parent.ops.index(op)):
-            total = added(b.one(ops.Load(op.array, op.indices, **where)), op.value)
-        op.replace_with(ops.Store(op.array, op.indices, total, **where))
+            total = added(b.one(op.as_kind(ops.Load)), op.value)
+        op.replace_with(op.as_kind(ops.Store, value=total))
     return function

@@ -1,4 +1,4 @@
-"""Peels off the iterations in which an index wraps round or is clamped, so that the rest is linear."""
+"""Peels off the iterations in which an index wraps or is clamped, so that the rest is linear."""
 
 from __future__ import annotations
 

@@ -25,10 +25,9 @@ class _Bounds(Rewriter):
 
     def visit(self, op: Op) -> Sequence[Value]:
         name = op.name if isinstance(op, ops.Apply) else op.mnemonic
-        if isinstance(op, ops.CheckIndex) or (name in _DECIDABLE and op.operands[0].type == I64):
-            if (known := self.decided(op, name, *op.operands[:2])) is not None:
-                return [known]
-        return super().visit(op)
+        asks = isinstance(op, ops.CheckIndex) or (name in _DECIDABLE and op.operands[0].type == I64)
+        known = self.decided(op, name, *op.operands[:2]) if asks else None
+        return super().visit(op) if known is None else [known]
 
     def decided(self, op: Op, name: str, first: Value, second: Value) -> Value | None:
         def holds(claim: Polynomial) -> bool:

@@ -31,7 +31,7 @@ class _Branches(Rewriter):
         if all(map(_can_always_run, arms)) and sum(map(size, arms)) <= _MOST_WASTED:
             both = [_Speculator(c).inline(arm) for c, arm in zip((condition, ~condition), arms)]
             return [b.select(condition, x, y) for x, y in zip(*both)]
-        results = b.emit(ops.If(condition, *arms))
+        results = b.emit(op.but(condition=condition, then=arms[0], otherwise=arms[1]))
         return [
             result if x.block in arms or y.block in arms else b.select(condition, x, y)
             for result, x, y in zip(results, arms[0].yields, arms[1].yields)

@@ -176,8 +176,17 @@ class _Flattener(Rewriter):
         out, x, y = matrices = [self.flat(matrix) for matrix in (op.out, op.a, op.b)]
         offsets = tuple(matrix.offset for matrix in matrices)
         sizes = (*out.shape, x.shape[0 if op.transpose_a else 1])
-        buffers = (*out.buffers, *x.buffers, *y.buffers)
-        b.emit(ops.Gemm(*buffers, offsets, sizes, op.transpose_a, op.transpose_b))
+        b.emit(
+            ops.Gemm(
+                out.buffers[0],
+                x.buffers[0],
+                y.buffers[0],
+                offsets,
+                sizes,
+                op.transpose_a,
+                op.transpose_b,
+            )
+        )
 
     @lower.register
     def _(self, op: ops.Disjoint) -> None:

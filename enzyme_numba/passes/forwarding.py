@@ -45,9 +45,9 @@ class _Forwarder(Rewriter):
         return not any((self.polynomials[i] - self.polynomials[j]).number for i, j in pairs)
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if isinstance(op, ops.Access) and op.lanes == 1 and not is_reference(op.array.element_type):
-            if op.mask is TRUE:
-                return self.access(op, _Cell(op.array, op.indices))
+        plain = isinstance(op, ops.Access) and op.lanes == 1 and op.mask is TRUE
+        if isinstance(op, ops.Access) and plain and not is_reference(op.array.element_type):
+            return self.access(op, _Cell(op.array, op.indices))
         if op.pure:
             return super().visit(op)
         read, written = self.aliases.read_by(op), self.aliases.written_by(op)

@@ -37,7 +37,7 @@ def _order_of_errors_matters(loop: Op) -> bool:
 
 
 class _Hoister(Rewriter):
-    """What has effects leaves only loops that it is directly in, and only acts if they would run."""
+    """What has effects leaves only loops that it is directly in, and acts only if they run."""
 
     def __init__(self, function: Function) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ _LARGEST_UNROLLED = 320
 
 
 def simplify_loops(function: Function) -> Function:
-    """Unroll short loops, compute counters from the index, and turn counted `while`s into `for`s."""
+    """Unroll short loops, compute counters from the index, and make counted `while`s `for`s."""
     return _Loops().rewrite(function)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from ..analysis.flows import flows, reachable
 from ..errors import refusal
@@ -62,10 +62,10 @@ def _connected(function: Function, users: Iterable[Op]) -> set[Value]:
 
 def _retype_undefined(op: Op, lists: set[Value]) -> None:
     def fitted(values: tuple[Value, ...], targets: tuple[Value, ...]) -> tuple[Value, ...]:
-        fit: Callable[[Value, Value], Value] = lambda v, t: (
-            undef(t.type) if t in lists and is_undef(v) else v
-        )  # noqa: E731
-        return (*map(fit, values, targets), *values[len(targets) :])
+        retyped = (
+            undef(t.type) if t in lists and is_undef(v) else v for v, t in zip(values, targets)
+        )
+        return (*retyped, *values[len(targets) :])
 
     for region in op.regions:
         region.yields = fitted(region.yields, op.results)

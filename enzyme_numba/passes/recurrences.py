@@ -81,7 +81,7 @@ class _Splitter(Rewriter):
         if not all(isinstance(value.type, ScalarType) for value in loop.body.definitions()):
             return None
         _shorten_sums(loop)
-        needed, feeding = set(loop.updates), []
+        needed, feeding = set(loop.updates), list[Op]()
         for op in reversed(loop.body.ops):
             if not needed.isdisjoint(op.results):
                 needed.update(op.uses())

@@ -46,15 +46,9 @@ class _Threads(Rewriter):
     def work(self, block: Block, loop: ops.For) -> Value:
         total: Value = constant(sum(map(own_cost, block.ops)), F64)
         for op in (op for op in block.ops if op.regions):
-            count = getattr(op, "count", None)
-            known = count is not None and not loop.encloses(count)
-            repeats = (
-                b.cast(self[count], F64)
-                if known
-                else expected_count(op)
-                if isinstance(op, ops.Loop)
-                else 1
-            )
+            known = isinstance(op, ops.For) and not loop.encloses(op.count)
+            repeats: Value | int = expected_count(op) if isinstance(op, ops.Loop) else 1
+            repeats = b.cast(self[op.count], F64) if isinstance(op, ops.For) and known else repeats
             total = sum((self.work(region, loop) * repeats for region in op.regions), total)
         return total
 

@@ -96,7 +96,7 @@ def _only_accumulated(plan: Plan, array: Value) -> bool:
 
 
 def fills_new_array(row: Row, plan: Plan) -> bool:
-    """Whether nothing else has touched the row's array, a new vector of zeros, until the loop ends."""
+    """Whether nothing else touches the row's array, a new vector of zeros, until the loop ends."""
     loop, allocation = plan.variation.loop, row.array.owner
     if not (isinstance(allocation, ops.Alloc) and allocation.zeroed and len(allocation.shape) == 1):
         return False

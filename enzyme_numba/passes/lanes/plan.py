@@ -52,7 +52,7 @@ class _Planner:
 
     def best(self, block: Block) -> tuple[float, dict[Op, Plan]]:
         """The least cost of running a block, and the plans that reach it."""
-        total, plans = 0.0, {}
+        total, plans = 0.0, dict[Op, Plan]()
         for op in block.ops:
             inner = [self.best(region) for region in op.regions]
             cost = own_cost(op) + _repeats(op) * sum(cost for cost, _ in inner)

@@ -105,7 +105,9 @@ class _Strip:
             first,
         )
         self.plan, self.rows = outside.plans[loop], outside.rows[loop]
-        merged = {op for row in self.rows for group in row.members.values() for op in group}
+        merged: set[Op] = {
+            op for row in self.rows for group in row.members.values() for op in group
+        }
         self.widener = Widener(outside, self.plan, lanes, outside.transposed, merged)
 
     def emit(self, vectors: Value, inits: Sequence[Value]) -> Sequence[Value]:

@@ -190,8 +190,7 @@ class Widener(Rewriter):
             and op.mask is TRUE
             and self.is_uniform(op)
         ):
-            where = {"steps": store.steps, "lanes": self.lanes}
-            old = b.one(ops.Load(store.array, store.indices, **where))
+            old = b.one(store.as_kind(ops.Load).but(mask=TRUE))
             store = store.but(value=b.select(store.mask, store.value, old), mask=TRUE)
         return b.emit(store)
 
@@ -222,7 +221,7 @@ class Widener(Rewriter):
         return ()
 
     def pack(self, read: Op) -> tuple[Value, list[tuple[int, Value]]]:
-        """Gather a window into an array with adjacent lanes. Returns it, and where its axes start."""
+        """Gather a window into an array with adjacent lanes. Also returns where its axes start."""
         window = self.plan.packed[read]
         array = self[window.array]
         lengths = b.shape_of(array)

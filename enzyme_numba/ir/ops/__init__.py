@@ -1,0 +1,82 @@
+"""Every op, with its operands, effects and invariants."""
+
+from .arrays import (
+    Access,
+    Accumulate,
+    Address,
+    Alias,
+    Alloc,
+    AllocBuffer,
+    CacheAlloc,
+    CacheGrow,
+    CacheLoad,
+    CacheStore,
+    Dim,
+    Disjoint,
+    Gemm,
+    Load,
+    MatMul,
+    Reshape,
+    Store,
+    View,
+    Write,
+)
+from .control import CheckIndex, For, If, Loop, Parallel, Raise, ThreadCount, While
+from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
+from .opaque import Foreign, Global, Opaque
+from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Reduce, Select, Shift
+
+READS = Load | Element
+OVERWRITES = Store | Assign
+ADDS = Accumulate | AddTo
+
+__all__ = [
+    "ADDS",
+    "OVERWRITES",
+    "READS",
+    "Access",
+    "Accumulate",
+    "AddTo",
+    "Address",
+    "Alias",
+    "Alloc",
+    "AllocBuffer",
+    "Apply",
+    "Assign",
+    "Bitcast",
+    "CacheAlloc",
+    "CacheGrow",
+    "CacheLoad",
+    "CacheStore",
+    "Cast",
+    "CheckIndex",
+    "Dim",
+    "Disjoint",
+    "Element",
+    "Extract",
+    "For",
+    "Foreign",
+    "Gemm",
+    "Generic",
+    "GenericAdjoint",
+    "Global",
+    "If",
+    "LaneNumbers",
+    "Load",
+    "Loop",
+    "MappedAccess",
+    "MappedWrite",
+    "MatMul",
+    "Opaque",
+    "Parallel",
+    "Raise",
+    "Reduce",
+    "Reshape",
+    "Select",
+    "Shift",
+    "Store",
+    "ThreadCount",
+    "View",
+    "While",
+    "Write",
+]

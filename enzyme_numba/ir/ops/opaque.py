@@ -1,0 +1,57 @@
+"""Code that is not modelled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..core import Effects, Op, Value
+from ..types import Type, is_reference
+
+
+@dataclass(eq=False)
+class Foreign:
+    """Code that the host compiler lowers. The defaults assume the worst about it."""
+
+    name: str
+    result_types: tuple[Type, ...]
+    writes: bool = True  # It may change what its operands refer to.
+    aliases: bool = True  # Its results and operands may come to refer to each other.
+    external: bool = True
+    raises: bool = True
+    reinterprets: bool = False  # It may pass the bits of floats off as integers.
+    # What it does to lists that have been opened into arrays, if it is one of their basic ops.
+    on_opened_lists: Callable[[Sequence[Value]], Any] | None = None
+    has_rule: bool = False  # It is differentiated as a whole, by a hand-written rule.
+    way_out: str = ""  # What to tell a user who needs its derivative.
+
+    def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:
+        """Emit ops that do the same, or return None if there are none."""
+        return None
+
+
+@dataclass(eq=False)
+class Opaque(Op):
+    mnemonic = "opaque"
+    code: Foreign
+    args: tuple[Value, ...]
+
+    def result_types(self) -> Sequence[Type]:
+        return self.code.result_types
+
+    def effects(self) -> Effects:
+        references = tuple(arg for arg in self.args if is_reference(arg.type))
+        writes = references if self.code.writes else ()
+        return Effects(references, writes, self.code.raises, self.code.external)
+
+
+@dataclass(eq=False)
+class Global(Opaque):
+    """A constant that is not a number: a frozen array, say, or a string."""
+
+    mnemonic = "global"
+    pure = True
+
+    def effects(self) -> Effects:
+        return Effects()
