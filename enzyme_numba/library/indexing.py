@@ -130,9 +130,8 @@ def _subscript(call: Call, array: Typed, index: Typed) -> _Subscript:
         if entry.type == types.none:
             shape.append(ONE)
         elif isinstance(entry.type, types.SliceType):
-            first, stop, step = entry.parts
-            start, count = _slice_of_axis(first, stop, step, next(lengths))
-            rows.append((start, len(shape), step))
+            start, count = _slice_of_axis(entry.parts, next(lengths))
+            rows.append((start, len(shape), entry.parts[2]))
             shape.append(count)
         elif is_array(entry.type):
             picks[len(shape)] = entry
