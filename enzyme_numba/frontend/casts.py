@@ -16,6 +16,7 @@ from .values import (
     is_number,
     is_real,
     is_singleton,
+    part_types,
     permuted,
     scalar_type,
 )
@@ -71,6 +72,8 @@ def convert(value: Typed, target: NumbaType) -> Typed:
         return _convert_layout(value, target)
     if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
         return Typed.joining(target, map(convert, value.members(), target))
+    if isinstance(source, types.List) and part_types(source) == part_types(target):
+        return Typed(target, value.parts)
     if isinstance(source, types.SliceType) and isinstance(target, types.SliceType):
         return Typed(target, value.parts)
     raise NotModelled

@@ -28,7 +28,8 @@ _is_fortran_contiguous = njit(lambda a: a.flags.f_contiguous)
 
 
 def _checked(shape: Typed) -> list[Value]:
-    lengths, size = as_indices(shape), constant(1, F64)
+    lengths = as_indices(shape)
+    size: Value = constant(1, F64)
     for length in lengths:
         b.require(length >= 0, ValueError, "negative dimensions not allowed")
         size = size * b.cast(length, F64)

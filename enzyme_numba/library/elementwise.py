@@ -120,3 +120,9 @@ def sinc(call: Call, x: Typed) -> Typed:
 @rewrite(np.divmod)
 def _quotient_and_remainder(x: Any, y: Any) -> tuple[Any, Any]:
     return np.floor_divide(x, y), np.remainder(x, y)
+
+
+@rewrite(np.divmod)
+def _quotient_and_remainder_into(x: Any, y: Any, quotient: Any, remainder: Any) -> tuple[Any, Any]:
+    quotient[:], remainder[:] = np.divmod(x, y)
+    return quotient, remainder

@@ -113,12 +113,21 @@ def all_elements(call: Call, array: Typed) -> Items:
     return Items(b.product(array.shape), lambda k: arrays.get(*_locate(array, k)))
 
 
-def _flat_element(iterator: Typed, index: Typed) -> tuple[Typed, Shape]:
-    """A subscript of `array.flat` does not depend on how far that iterator has run."""
+def _array_behind(iterator: Typed) -> Typed:
+    """The length and the subscripts of `array.flat` do not depend on how far it has run."""
     source = iterator.value.owner if isinstance(iterator.type, types.NumpyFlatType) else None
     if not (isinstance(source, ops.Opaque) and source.code.name.startswith("`.flat`")):
         raise NotModelled
-    array = Typed(iterator.type.array_type, source.args)
+    return Typed(iterator.type.array_type, source.args)
+
+
+@model(len)
+def flat_length(call: Call, iterator: Typed) -> Typed:
+    return Typed.index(b.product(_array_behind(iterator).shape))
+
+
+def _flat_element(iterator: Typed, index: Typed) -> tuple[Typed, Shape]:
+    array = _array_behind(iterator)
     return _locate(array, position(as_index(index), b.product(array.shape)))
 
 

@@ -26,7 +26,7 @@ def _joined(pieces: Sequence[Typed], given_axis: Value, type_: NumbaType) -> Typ
     rank = type_.ndim
     (axis,) = checked_axes([given_axis], rank)
     along, shape = [axis.equals(k) for k in range(rank)], list(pieces[0].shape)
-    starts = [[ZERO] * rank]
+    starts: list[list[Value]] = [[ZERO] * rank]
     for piece in pieces[1:]:
         agree = b.all_of(joins | n.equals(m) for joins, n, m in zip(along, shape, piece.shape))
         b.require(agree, ValueError, "the shapes of the arrays to be joined do not match")

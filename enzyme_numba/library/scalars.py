@@ -204,12 +204,13 @@ def _kernel_of(ufunc: DUFunc) -> Any:
 def apply_ufunc(call: Call, ufunc: Any, args: Sequence[Typed]) -> Typed:
     """One element of a ufunc's result, from the loop that Numba would pick."""
     _require_numbers(*args)
-    given = [types.unliteral(arg.type) for arg in args]
+    given = tuple(types.unliteral(arg.type) for arg in args)
     if isinstance(ufunc, DUFunc):
-        signature, _ = ufunc.find_ewise_function(tuple(given))
+        signature, _ = ufunc.find_ewise_function(given)
+        assert signature is not None
         args = list(map(convert, args, signature.args))
         return inline(_kernel_of(ufunc), args, signature.return_type, error_model="numpy")
     loop = ufunc_find_matching_loop(ufunc, given)
     if loop is None or len(set(loop.inputs)) > 1 or ufunc.nout > 1:
         raise NotModelled
-    return compute(ufunc.__name__, args, loop.inputs[0], loop.outputs[0])
+    return compute(ufunc.__name__, args, *set(loop.inputs), *loop.outputs)

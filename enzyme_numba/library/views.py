@@ -21,7 +21,7 @@ from .shapes import flat
 _AT_LEAST = {(2, 1): [1], (3, 1): [1], (3, 2): [0, 1]}
 
 
-def count_of(conditions: Sequence[Value]) -> Value:
+def _count(conditions: Sequence[Value]) -> Value:
     return sum((b.cast(condition, I64) for condition in conditions), ZERO)
 
 
@@ -29,7 +29,8 @@ def checked_axes(given: Sequence[Value], rank: int) -> list[Value]:
     """Axes as the user wrote them, counted from the start."""
     axes: list[Value] = []
     for axis in given:
-        b.require((axis >= -rank) & (axis < rank), ValueError, "axis is out of bounds")
+        # Numba raises `ValueError` in some functions and `IndexError` in others. This is both.
+        b.require((axis >= -rank) & (axis < rank), np.exceptions.AxisError, "axis is out of bounds")
         axes.append(b.apply("wrap", axis, rank))
         b.require(b.all_of(map(axes[-1].differs, axes[:-1])), ValueError, "repeated axis")
     return axes
@@ -48,7 +49,7 @@ def _skipping(place: Value, taken: Sequence[Value]) -> Value:
     """The index of the free axis number `place`, when those in `taken` are not free."""
     found = place
     for _ in taken:
-        found = place + count_of([axis <= found for axis in taken])
+        found = place + _count([axis <= found for axis in taken])
     return found
 
 
@@ -58,7 +59,7 @@ def moved(
     """The view with axes `sources` at `targets`, and the others in their old order."""
     places = []
     for k in range(len(a.shape)):
-        place = _skipping(k - count_of([source < k for source in sources]), targets)
+        place = _skipping(k - _count([source < k for source in sources]), targets)
         for source, target in zip(sources, targets):
             place = b.select(source.equals(k), target, place)
         places.append(place)
