@@ -9,13 +9,25 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..ir import ops
-from ..ir.core import Function, Op, Value
+from ..ir.core import ONE, ZERO, Function, Op, Value
 from ..ir.types import ObjectType, is_reference
 from .flows import flows, reachable
 
 
 def _references(values: Iterable[Value]) -> list[Value]:
     return [value for value in values if is_reference(value.type)]
+
+
+def _may_stretch(view: ops.View) -> bool:
+    """Whether it is a broadcast or a sliding window, unlike a slice, whose steps are never zero."""
+    moving = [[step is not ZERO for step in row[1:]] for row in view.map.rows]
+    still = (n is not ONE and not any(row[d] for row in moving) for d, n in enumerate(view.shape))
+    flags = (step.owner for row in view.map.rows for step in row[1:])
+    return (
+        any(still)
+        or any(sum(row) > 1 for row in moving)
+        or any(isinstance(x, ops.Cast | ops.Select) for x in flags)
+    )
 
 
 class Aliases:
@@ -46,6 +58,8 @@ class Aliases:
                 self.roots[op.result].add(op.result)
             case ops.Alias() | ops.CacheGrow():
                 self.roots[op.result] |= self.roots[op.operands[0]]
+                if isinstance(op, ops.View) and _may_stretch(op):
+                    self.roots[op.result].add(op.result)  # A mark that follows it everywhere.
             case ops.Load():
                 self.roots[op.result].update(*(self.contents[r] for r in self.roots[op.array]))
             case ops.Write():
@@ -65,6 +79,10 @@ class Aliases:
 
     def may_alias(self, first: Value, second: Value) -> bool:
         return not self.roots[first].isdisjoint(self.roots[second])
+
+    def may_repeat(self, array: Value) -> bool:
+        """Whether different indices into `array` may be the same element."""
+        return any(isinstance(root.owner, ops.View) for root in self.roots[array])
 
     def read_by(self, op: Op) -> set[Value]:
         """The roots that `op`, or an op inside it, may read."""

@@ -44,7 +44,9 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
                 return None
             if other_array is not array:
                 found.conditions.require_disjoint(array, other_array)
-            elif not _are_apart(loop, write, other, polynomials, found.conditions):
+            elif aliases.may_repeat(array) or not _are_apart(
+                loop, write, other, polynomials, found.conditions
+            ):
                 same = [op for op, used in uses if used is array]
                 adds = [isinstance(op, ops.Accumulate) for op in same]
                 if all(adds):

@@ -6,6 +6,7 @@ different amounts of room. There the cache is itself a value, and goes into a ca
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -90,11 +91,14 @@ class Tape:
         site, indices = None, tuple[Value, ...]()
         while block in self.taped and (op := block.owner):
             # A branch that is seldom taken should not cost room for the loops inside it.
-            if isinstance(op, ops.If) and lengths:
+            small = (
+                math.prod(length[0].number or _MOST_WASTED + 1 for length in lengths)
+                <= _MOST_WASTED
+            )
+            if isinstance(op, ops.If) and not small:
                 break
             # Growing a cache copies it, which only small rows make cheap.
-            small = growing and all(length[0].number is not None for length in lengths)
-            if isinstance(op, ops.While) and not small:
+            if isinstance(op, ops.While) and not (growing and small):
                 break
             bounds = [self._room(op, length) for length in lengths]
             if not all(bounds) or bounds[len(bounds) - exact :] != lengths[len(lengths) - exact :]:

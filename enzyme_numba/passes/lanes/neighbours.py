@@ -92,7 +92,8 @@ def rows_of(plan: Plan) -> list[Row]:
 
 def _only_accumulated(plan: Plan, array: Value) -> bool:
     accesses = plan.variation.loop.body.find(ops.Access)
-    return all(isinstance(op, ops.Accumulate) for op in accesses if op.array is array)
+    only_adds = all(isinstance(op, ops.Accumulate) for op in accesses if op.array is array)
+    return only_adds and not plan.aliases.may_repeat(array)
 
 
 def fills_new_array(row: Row, plan: Plan) -> bool:

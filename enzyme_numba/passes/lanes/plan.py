@@ -28,6 +28,7 @@ _SMALL_BODY, _MEDIUM_BODY = 40, 120
 
 
 class Plan(NamedTuple):
+    aliases: Aliases
     variation: Variation
     conditions: Conditions
     search: Search | None
@@ -96,7 +97,7 @@ class _Planner:
         conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
         if conditions is None:
             return None
-        plan = Plan(variation, conditions, search, {}, {}, self.widths(loop))
+        plan = Plan(self.aliases, variation, conditions, search, {}, {}, self.widths(loop))
         for access in inside:
             if isinstance(access, ops.Load | ops.Accumulate) and not loop.encloses(access.array):
                 self.make_adjacent(access, plan)

@@ -205,9 +205,7 @@ class Widener(Rewriter):
             amount = b.select(update.mask & self.mask, update.value, zero(op.value.type))
             runs = TRUE if op.mask is TRUE else b.any_lane(update.mask & self.mask)
             return b.emit(update.but(value=b.one(ops.Reduce(amount, "add", self.lanes)), mask=runs))
-        # A strided array that is chosen at run time may be a broadcast, with a stride of zero.
-        is_argument = isinstance(op.array.owner, Block) and op.array.owner.owner is None
-        is_distinct = is_argument or op.array.array_type.contiguous
+        is_distinct = not self.plan.aliases.may_repeat(op.array)
         if self.loop.encloses(op.array) or (is_distinct and any(s.number for s in steps or ())):
             return b.emit(update)
         for lane in map(constant, range(self.lanes)):  # They may collide, so they take turns.
