@@ -20,6 +20,7 @@ from .library.packed_lists import differ
 from .passes import pipeline
 from .passes.expand_calls import expand_active_calls
 from .passes.extremes import isolate_extremes
+from .passes.lower_try import lower_try
 from .passes.overlap_guard import guard_against_overlap
 from .passes.weak_zero import weaken_zeros
 from .primal import Primal
@@ -59,7 +60,7 @@ class _Call:
         return result.parts
 
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
-        function = expand_active_calls(self.function, inputs, outputs)
+        function = lower_try(expand_active_calls(self.function, inputs, outputs))
         groups = [
             (self.primal.parameter_name(k), size)
             for k, arg in enumerate(self.args)

@@ -271,13 +271,32 @@ class _Emitter:
         code, given = op.code, map(self.get, op.args)
         assert isinstance(code, NumbaCode)
         args = [boundary.pack(self.context, self.builder, t, given) for t in code.arg_types]
-        result = code.lower(self.context, self.builder, args)
+        if code.catches:
+            well, result = self.attempt(code, args)
+        else:
+            result = code.lower(self.context, self.builder, args)
         # A structured array has one reference but several parts, each of which will be released.
-        parts = list(
-            map(self.retained, op.result_types(), self.unpacked([code.result_type], [result]))
+        kinds, parts = (
+            op.result_types()[code.catches :],
+            self.unpacked([code.result_type], [result]),
         )
+        parts = list(map(self.retained, kinds, parts))
         self.context.nrt.decref(self.builder, code.result_type, result)
-        return parts
+        return [well, *parts] if code.catches else parts
+
+    def attempt(self, code: NumbaCode, args: Sequence[LLVM]) -> tuple[LLVM, LLVM]:
+        """Whether the code went well, and its result, which is zeros if it did not."""
+        signature = types.Tuple([code.result_type])(*code.arg_types)
+
+        def body(emitter: _Emitter, *values: LLVM) -> None:
+            inner, kind = emitter.builder, signature.return_type
+            result = self.context.make_tuple(inner, kind, [code.lower(self.context, inner, values)])
+            self.context.call_conv.return_value(
+                inner, self.context.get_return_value(inner, kind, result)
+            )
+
+        status, result = _call_outlined(self.context, self.builder, {}, signature, args, body)
+        return status.is_ok, self.builder.extract_value(result, 0)
 
     # Control flow
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher, cpu_target
 
+from .try_blocks import find_guarded
 from .values import NumbaType
 
 typing_context = cpu_target.typing_context
@@ -26,6 +27,7 @@ class TypedBody:
     types: dict[str, NumbaType]
     signatures: dict[Any, Any]
     return_type: NumbaType
+    guarded: dict[int, str] = field(default_factory=dict)  # See `try_blocks.find_guarded`.
 
     def statements(self) -> Iterator[Any]:
         for block in self.blocks.values():
@@ -123,9 +125,7 @@ class _KeepBody(FunctionPass):
         FunctionPass.__init__(self)
 
     def run_pass(self, state: Any) -> bool:
-        # Without this, the headers of some `for` loops look like those of `while` loops.
-        blocks = state.func_ir.blocks = ir_utils.simplify_CFG(state.func_ir.blocks)
-        body = TypedBody(blocks, state.typemap, state.calltypes, state.return_type)
+        body = _tidied(state.func_ir.blocks, state.typemap, state.calltypes, state.return_type)
         state.cr = SimpleNamespace(body=body, typing_error=None)
         return True
 
@@ -146,10 +146,25 @@ class _TypeOnly(compiler.CompilerBase):
 def body_of_compiled(compiled: Any) -> TypedBody:
     """The typed IR that Numba keeps with machine code, for its annotations."""
     kept = compiled.type_annotation
-    blocks = ir_utils.simplify_CFG({label: block.copy() for label, block in kept.blocks.items()})
+    return _tidied(kept.blocks, kept.typemap, kept.calltypes, compiled.signature.return_type)
+
+
+def _tidied(given: dict[int, Any], typemap: Any, signatures: Any, result: NumbaType) -> TypedBody:
+    """A copy whose blocks are as long as can be, which makes each `for` header one block."""
+    blocks = {label: block.copy() for label, block in given.items()}
     for block in blocks.values():
         block.body = [statement for statement in block.body if not isinstance(statement, ir.Del)]
-    return TypedBody(blocks, kept.typemap, kept.calltypes, compiled.signature.return_type)
+    guarded = find_guarded(blocks)
+    reachable = ir_utils.compute_cfg_from_blocks(blocks).nodes()
+    blocks = ir_utils.simplify_CFG({k: block for k, block in blocks.items() if k in reachable})
+    for block in list(blocks.values()):
+        kinds = [getattr(getattr(x, "value", None), "op", None) for x in block.body]
+        if "iternext" in kinds and "getiter" in kinds:  # Its loop never goes round again.
+            place = kinds.index("iternext")
+            label = max(blocks) + 1
+            blocks[label] = ir.Block(block.scope, block.loc)
+            blocks[label].body, block.body[place:] = block.body[place:], [ir.Jump(label, block.loc)]
+    return TypedBody(blocks, typemap, signatures, result, guarded)
 
 
 def overload_body(function_type: NumbaType, signature: Any) -> tuple[Any, Any] | None:

@@ -39,6 +39,8 @@ class NumbaCode(Foreign):
         return self.body.types[self.statement.target.name] if assigns else types.none
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:
+        if self.catches:
+            return None
         result = self.lift(dict(zip(operand_names(self.statement), split(self.arg_types, args))))
         return result.parts if result else None
 

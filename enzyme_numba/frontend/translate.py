@@ -13,7 +13,6 @@ from typing import Any
 
 from numba import types
 from numba.core import errors, ir, typing
-from numba.core.unsafe import eh
 
 from ..ir import builder as b
 from ..ir import ops
@@ -34,6 +33,7 @@ from .recursion import emit_recursion
 from .reflection import emit_reflection
 from .statements import NumbaCode, operand_names
 from .structure import Variables, emit_body
+from .try_blocks import attempt
 from .values import (
     NONE,
     Items,
@@ -90,7 +90,10 @@ def inline(
         # A first call with literals would otherwise be a copy of the body, and so would its calls.
         arg_types = tuple(types.unliteral(x) if is_number(x) else x for x in arg_types)
         body = typer_for(dispatcher).body(arg_types, return_type)
-    _require_structured(body)
+    if isinstance(body.return_type, types.Generator):
+        raise NotModelled("it is a generator")
+    if body.guarded and not lifting:
+        raise NotModelled("it contains `try`")
     error_model = dispatcher.targetoptions.get("error_model", error_model)
     is_users = not effects.is_library(dispatcher.py_func)
     parallel = bool(typer_for(dispatcher).original.targetoptions.get("parallel"))
@@ -124,16 +127,6 @@ def inline(
         _inlining.reset(token)
 
 
-def _require_structured(body: TypedBody) -> None:
-    if isinstance(body.return_type, types.Generator):
-        raise NotModelled("it is a generator")
-    sources = (getattr(statement, "value", None) for statement in body.statements())
-    if any(
-        isinstance(source, ir.Global) and source.value is eh.mark_try_block for source in sources
-    ):
-        raise NotModelled("it contains `try`")
-
-
 class Frame:
     """One inlined call. Ops take their source lines only from frames of the user's own code."""
 
@@ -155,7 +148,9 @@ class Frame:
         with b.located(here if self.is_users else b.current_location()):
             names = operand_names(statement)
             operands = {k: variables.get(k) or Typed.undefined(self.type_of(k)) for k in names}
-            result = _Statement(self, statement, operands).translate()
+            translate = _Statement(self, statement, operands).translate
+            raised = self.body.guarded.get(id(statement))
+            result = attempt(translate, raised, variables) if raised else translate()
         if isinstance(statement, ir.Return):
             variables[RESULT] = result
         elif isinstance(statement, ir.Assign):
@@ -276,6 +271,8 @@ class _Statement:
             case ir.Return():
                 return self.frame.cast(self[statement.value], self.frame.body.return_type)
             case ir.Jump() | ir.Branch() | ir.Del() | ir.PopBlock():
+                return NONE
+            case ir.StaticTryRaise() | ir.DynamicTryRaise():  # A jump to the handler follows.
                 return NONE
             case ir.StaticRaise() if statement.exc_class:
                 b.emit(ops.Raise(TRUE, statement.exc_class, tuple(statement.exc_args or ())))
@@ -405,6 +402,8 @@ class _Statement:
             case types.BoundFunction():
                 key = kind.typing_key
                 name = key[1] if isinstance(key, tuple) else str(key).rpartition(".")[2]
+                if method := getattr(kind.this, "jit_methods", {}).get(name):
+                    return self.frame.call(method, *callee.members(), *args, **kwargs)
                 return self.apply(f".{name}", expr, [*callee.members(), *args], kwargs)
             case types.NumberClass() | types.NamedTupleClass():
                 return self.apply(type(kind), expr, args, kwargs)

@@ -41,6 +41,7 @@ _SINGLETONS = (
     types.DTypeSpec,
     types.TypeRef,
     types.ExceptionClass,
+    types.ExceptionInstance,
     types.StringLiteral,
 )
 

@@ -23,7 +23,7 @@ from .arrays import (
 )
 from .control import CheckIndex, For, If, Loop, Parallel, Raise, ThreadCount, While
 from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
-from .opaque import Foreign, Global, Opaque
+from .opaque import TRY, Foreign, Global, Opaque
 from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Reduce, Select, Shift
 
 READS = Load | Element
@@ -34,6 +34,7 @@ __all__ = [
     "ADDS",
     "OVERWRITES",
     "READS",
+    "TRY",
     "Access",
     "Accumulate",
     "AddTo",

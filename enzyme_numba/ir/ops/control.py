@@ -143,6 +143,9 @@ class CheckIndex(Op):
     length: Value
     when: Value = TRUE
 
+    def fails(self) -> Value:
+        return self.when & ((self.index < -self.length) | (self.index >= self.length))
+
     def result_types(self) -> Sequence[Type]:
         return [self.index.type]
 

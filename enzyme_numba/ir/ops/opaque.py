@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core import Effects, Op, Value
-from ..types import Type, is_reference
+from ..types import BOOL, Type, is_reference
 
 
 @dataclass(eq=False)
@@ -24,11 +24,16 @@ class Foreign:
     # What it does to lists that have been opened into arrays, if it is one of their basic ops.
     on_opened_lists: Callable[[Sequence[Value]], Any] | None = None
     has_rule: bool = False  # It is differentiated as a whole, by a hand-written rule.
+    catches: bool = False  # It never raises, and its first result says whether it would have.
     way_out: str = ""  # What to tell a user who needs its derivative.
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:
         """Emit ops that do the same, or return None if there are none."""
         return None
+
+
+# Stands for "nothing is raised", as the condition of an `if` whose first arm is inside a `try`.
+TRY = Foreign("try", (BOOL,), writes=False, aliases=False, external=False, raises=False)
 
 
 @dataclass(eq=False)
