@@ -20,7 +20,8 @@ def _solved(a: Array, b: Array) -> Array:
         for j in range(columns.shape[1]):
             finite &= np.isfinite(columns[i, j])
     if finite:
-        return solve(a.copy(), b.copy()).copy()  # In the layout that is most often compiled.
+        # Numba takes seconds to compile `solve` for each layout, and most callers use this one.
+        return solve(a.copy(), b.copy()).copy()
     undefined = b.copy()
     undefined *= np.nan
     return undefined

@@ -284,13 +284,16 @@ define(
 # Bessel functions. The recurrences used have no division, and so hold at 0.
 
 jv: Any = define("jv jn", None, lambda v, x, z: 0.5 * (jv(v - 1, x) - jv(v + 1, x)))
-yv: Any = define("yv yn", None, lambda v, x, z: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
+yv: Any = define("yv", None, lambda v, x, z: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
 iv: Any = define("iv", None, lambda v, x, z: 0.5 * (iv(v - 1, x) + iv(v + 1, x)))
-kv: Any = define("kv kn", None, lambda v, x, z: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
+kv: Any = define("kv", None, lambda v, x, z: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
 ive: Any = define(
     "ive", None, lambda v, x, z: 0.5 * (ive(v - 1, x) + ive(v + 1, x)) - np.sign(x) * z
 )
 kve: Any = define("kve", None, lambda v, x, z: z - 0.5 * (kve(v - 1, x) + kve(v + 1, x)))
+# These two drop the fraction of their order.
+define("yn", None, lambda n, x, z: 0.5 * (yv(int(n) - 1, x) - yv(int(n) + 1, x)))
+define("kn", None, lambda n, x, z: -0.5 * (kv(int(n) - 1, x) + kv(int(n) + 1, x)))
 j0: Any = define("j0", lambda x, z: -j1(x))
 j1: Any = define("j1", lambda x, z: j0(x) - z / x if abs(x) > 1 else 0.5 * (j0(x) - jv(2, x)))
 y0: Any = define("y0", lambda x, z: -y1(x))
