@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from ..ir import ops
 from ..ir.core import Block, Op, number_of
+from ..ir.folding import arguments_of
 from ..ir.primitives import PRIMITIVES
 
-USUAL_COUNT = 32  # For a loop whose length is not known.
+# Guesses at the lengths of loops.
+_FEW, _SPARSE_ROW, _USUAL_COUNT = 2, 8, 32
 
 
 def expected_count(loop: ops.Loop) -> int:
     if not isinstance(loop, ops.For):
-        return USUAL_COUNT
-    known = number_of(loop.count)
-    return max(known, 0) if known is not None else 2 if loop.short else USUAL_COUNT
+        return _USUAL_COUNT
+    if (known := number_of(loop.count)) is not None:
+        return max(known, 0)
+    if loop.short:
+        return _FEW
+    ends = arguments_of(loop.count, "sub")
+    ragged = ends and all(isinstance(getattr(x.owner, "value", x).owner, ops.Load) for x in ends)
+    return _SPARSE_ROW if ragged else _USUAL_COUNT
 
 
 def own_cost(op: Op) -> int:

@@ -11,6 +11,7 @@ from ..ir.core import Value
 from ..ir.rewrite import Rewriter
 from ..ir.types import BOOL
 from .aliasing import Aliases
+from .escapes import base_of
 from .polynomials import Polynomial, Polynomials
 
 
@@ -64,6 +65,8 @@ def conditions_for_independence(
             if both_add or not aliases.may_alias(write.array, other.array):
                 continue
             if write.array is not other.array:
+                if base_of(write.array) is base_of(other.array):
+                    return None
                 found.require_disjoint(write.array, other.array)
             elif not meet_only_within_iterations(
                 loop, polynomials.indices(write), polynomials.indices(other), found

@@ -8,6 +8,7 @@ from ..ir import ops
 from ..ir.core import Op, Value
 from .aliasing import Aliases
 from .dependences import Conditions, meet_only_within_iterations
+from .escapes import base_of
 from .polynomials import Polynomials
 from .variation import Variation
 
@@ -40,7 +41,8 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
         for other, other_array in uses:
             if not aliases.may_alias(array, other_array):
                 continue
-            if loop.encloses(other_array):
+            reshaped = other_array is not array and base_of(other_array) is base_of(array)
+            if reshaped or loop.encloses(other_array):
                 return None
             if other_array is not array:
                 found.conditions.require_disjoint(array, other_array)

@@ -16,7 +16,7 @@ from ..analysis.windows import Window, WindowCopies, reused_window
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ZERO, Block, Op, Value
-from ..ir.types import ScalarType, is_reference
+from ..ir.types import I64, ScalarType, is_reference
 from .min_cut import NEVER, Choice, values_to_recompute
 from .tape import Tape
 
@@ -108,7 +108,9 @@ class _Planner:
         if isinstance(op, ops.Alias) or (value in self.shadows and self.is_private(value)):
             return Choice(NEVER, 0, op.operands)
         if op.pure:
-            return Choice(store, own_cost(op), op.operands)
+            # An index that is computed again can be seen to be linear, unlike one that is loaded.
+            is_index = type_ == I64 and own_cost(op) <= 2
+            return Choice(store, 0 if is_index else own_cost(op), op.operands)
         if isinstance(op, ops.CheckIndex):
             return Choice(store, 0, [op.index])
         if isinstance(op, ops.READS) and op in self.overwrites.position:

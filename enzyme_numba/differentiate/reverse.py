@@ -276,4 +276,6 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
     )
     loop = ops.For(tuple(seeds[k] for k in places), region, count=count, descending=descending)
     loop.parallel = isinstance(op, ops.For) and op.parallel
+    # Inside another loop, one that runs until it is done is a search or a solver's few steps.
+    loop.short = isinstance(op, ops.While) and any(isinstance(x, ops.Loop) for x in op.ancestors())
     sweep.add_adjoints([*(op.inits[k] for k in places), *captured], b.emit(loop))

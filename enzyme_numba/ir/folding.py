@@ -187,7 +187,7 @@ def _cast(op: ops.Cast) -> Folded:
     inner = op.value.owner
     if type(inner) is ops.Cast and inner.value.type == op.type:
         same_class = (source.kind == "f") == (op.type.kind == "f") and source.kind != "b"
-        if same_class and source.bits >= op.type.bits:
+        if inner.exact or (same_class and source.bits >= op.type.bits):
             return inner.value
     return None
 

@@ -11,8 +11,18 @@ from numba import types
 
 from ..frontend.casts import convert
 from ..frontend.models import Call, attribute, model
-from ..frontend.values import NONE, Items, NotModelled, ParallelItems, Typed, is_array, is_number
+from ..frontend.values import (
+    NONE,
+    Items,
+    NotModelled,
+    ParallelItems,
+    Typed,
+    is_array,
+    scalar_type,
+    is_number,
+)
 from ..ir import builder as b
+from ..ir import ops
 from ..ir import ops
 from ..ir.core import ZERO, AffineMap, Value, constant
 from . import arrays
@@ -39,7 +49,11 @@ def items_of(call: Call, value: Typed) -> Items:
         return value.items
     if isinstance(value.type, types.RangeType):
         start, stop, step = map(as_index, value.members())
-        number = lambda k: convert(Typed.index(start + k * step), value.type.dtype)  # noqa: E731
+        kind = value.type.dtype
+
+        def number(k: Value) -> Typed:
+            return Typed(kind, b.emit(ops.Cast(start + k * step, scalar_type(kind), exact=True)))
+
         return Items(steps_between(start, stop, step), number)
     if is_array(value.type) or isinstance(value.type, types.UniTuple):
         count = call.frame.call(len, value).value

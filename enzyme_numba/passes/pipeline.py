@@ -13,6 +13,7 @@ from .bounds import apply_bounds
 from .branches import simplify_branches
 from .chunk_growth import grow_in_chunks
 from .chunk_reductions import chunk_reductions
+from .collapse_generics import collapse_generics
 from .dead_code import remove_dead_code
 from .expand_scalars import expand_scalars
 from .flatten import flatten
@@ -62,6 +63,7 @@ AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
 def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
     return [
         remove_dead_code,
+        collapse_generics,
         lower_add_to,
         lower_generics,
         form_accumulations,

@@ -13,7 +13,9 @@ from .wavefronts import skew_recurrences
 def restructure_scalar_loops(function: Function, vector_bits: int) -> Function:
     plans = plan_lanes(function, vector_bits)
     loops = function.body.find(ops.For)
-    scalar: set[Op] = {op for op in loops if plans.keys().isdisjoint([op, *op.ancestors()])}
+    scalar: set[Op] = {
+        op for op in loops if not op.short and plans.keys().isdisjoint([op, *op.ancestors()])
+    }
     if scalar:
         batch_outer_products(function, scalar)
         skew_recurrences(function, scalar)

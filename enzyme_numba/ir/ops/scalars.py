@@ -42,6 +42,7 @@ class Cast(Op):
     pure = True
     value: Value
     type: ScalarType
+    exact: bool = False  # The value is known to fit.
 
     def result_types(self) -> Sequence[Type]:
         return [self.type.with_lanes(self.value.lanes)]

@@ -172,9 +172,8 @@ class Widener(Rewriter):
         if op in self.packs:
             pack, starts = self.packs[op]
             indices = (*(self[op.indices[k]] - start for k, start in starts), ZERO)
-            return b.emit(
-                ops.Load(pack, indices, steps=(*[ZERO] * len(starts), ONE), lanes=self.lanes)
-            )
+            steps, mask = (*[ZERO] * len(starts), ONE), self[op.mask]
+            return b.emit(ops.Load(pack, indices, steps=steps, lanes=self.lanes, mask=mask))
         load = self.placed(op)
         if load.lanes == 1 and load.mask.lanes > 1:
             return [b.select(load.mask, b.one(load.but(mask=b.any_lane(load.mask & self.mask))), 0)]
