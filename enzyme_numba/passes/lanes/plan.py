@@ -68,7 +68,7 @@ class _Planner:
                     + 4 * len(op.results)
                 )
                 wide += rest * inner[0][0] + (8 * plan.widths[0] if plan.search else 0)
-                if wide < cost * (_OUTER_IS_LONGER if chosen else 1):
+                if wide < cost * (_OUTER_IS_LONGER if chosen and not plan.transposed else 1):
                     cost, chosen = wide, {op: plan}
             total, plans = total + cost, plans | chosen
         return total, plans
