@@ -98,6 +98,18 @@ INDEPENDENT = {
           yield %next
         }
         store %y, [%i], %r"""),
+    "masked read that an inner loop repeats": each("""
+        %r = for [%e], %n (%pass: i64, %outer: f64) {
+          %q = for [%outer], %n (%j: i64, %state: f64) {
+            %wanted = lt %j, %pass
+            %w = load %a, [%i, %j], mask=%wanted
+            %sum = add %state, %w
+            %next = sin %sum
+            yield %next
+          }
+          yield %q
+        }
+        store %y, [%i], %r"""),
     "inside a recurrence": "for [], 3 (%t: i64) {\n" + each("%s = sin %e\nstore %x, [%i], %s\n}"),
     "divergent for": each("""
         %trips = load %where, [%i]
