@@ -34,7 +34,10 @@ class _Skewer(Rewriter):
 
     def can_skew(self, outer: ops.For, inner: ops.For) -> bool:
         """Whether each cell depends only on cells in no later row and no later column."""
-        perfect = all(op.pure for op in outer.body.ops[:-1]) and outer.terms == inner.sums
+        perfect = (
+            all(self.can_sink(op, outer) for op in outer.body.ops[:-1])
+            and outer.terms == inner.sums
+        )
         if not perfect or outer.carried or inner.carried or outer.encloses(inner.count):
             return False
         effectful = [
@@ -60,6 +63,10 @@ class _Skewer(Rewriter):
             return False
         recurrent = any(d and d[0] for d in distances) and any(d and d[1] for d in distances)
         return recurrent and size(inner.body) > _COST_PER_ACCESS * len(accesses)
+
+    def can_sink(self, op: Op, outer: ops.For) -> bool:
+        """Whether it may run again for each cell of its row."""
+        return op.pure or (isinstance(op, ops.Load) and not self.aliases.writes_to(outer, op.array))
 
     def distance(
         self, outer: ops.For, inner: ops.For, first: ops.Access, second: ops.Access
