@@ -84,7 +84,7 @@ def check(rows):
         np.testing.assert_allclose(value, expected[number], 1e-12, 1e-14, err_msg=row, strict=True)
         np.testing.assert_allclose(tangents[number], slope, 1e-6, 1e-7, err_msg=row)
         weights = tuple(
-            np.conj(_like(other, rng.normal)) * (other is expected[number]) for other in expected
+            np.conj(_like(other, rng.normal)) * (k == number) for k, other in enumerate(expected)
         )
         found = sum(map(_inner, gradient(*args, weights), direction))
         wanted = np.sum(weights[number] * slope).real

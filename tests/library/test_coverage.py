@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from library.calls import DIFFERENTIATED, NO_DERIVATIVE, REFUSED, subjects
 from library.harness import check, inputs, namespace, results_of
-from numba import types
+from numba import config, types
 from numba.core.registry import cpu_target
 
 from enzyme_numba import UnsupportedError, jvp
@@ -17,6 +17,12 @@ MODULES = [
     *["np.lib.stride_tricks", "np.polynomial.polynomial", "np.polynomial.polyutils"],
 ]
 ROWS_AT_ONCE = 8
+
+
+@pytest.fixture(autouse=True)
+def unoptimised(monkeypatch):
+    """Much of the time would go into LLVM's optimising of Numba's own library."""
+    monkeypatch.setattr(config, "OPT", type(config.OPT)(0))
 
 
 def _resolve(name):
