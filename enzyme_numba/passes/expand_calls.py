@@ -31,7 +31,7 @@ def expand_active_calls(function: Function, inputs: Sequence[int], outputs: slic
         expander = _Expander({*active, *on_lists}, origins)
         expanded = expander.rewrite(function)
         unsupported = [op for op in on_lists if not op.code.on_opened_lists]
-        if expander.progressed:
+        if expander.progressed or expander.active:  # Those left were in branches that folded away.
             function = expanded
         elif on_lists and not unsupported:
             function = Rewriter().rewrite(open_lists(function, on_lists))
@@ -52,6 +52,7 @@ class _Expander(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if not (isinstance(op, ops.Opaque) and op in self.active):
             return super().visit(op)
+        self.active.remove(op)
         emitted = b.open_blocks()[-1].ops
         start = len(emitted)
         if (results := op.code.expand(self.all(op.args))) is None:
