@@ -18,11 +18,10 @@ from ..frontend.values import (
     ParallelItems,
     Typed,
     is_array,
-    scalar_type,
     is_number,
+    scalar_type,
 )
 from ..ir import builder as b
-from ..ir import ops
 from ..ir import ops
 from ..ir.core import ZERO, AffineMap, Value, constant
 from . import arrays
