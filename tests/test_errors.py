@@ -10,6 +10,7 @@ import numba
 import numpy as np
 import pytest
 from numba.core.errors import TypingError
+from numpy.lib.stride_tricks import as_strided
 
 from enzyme_numba import UnsupportedError, grad, jvp, stop_gradient
 
@@ -59,6 +60,33 @@ def test_a_written_argument_that_overlaps_another_is_refused():
     with pytest.raises(UnsupportedError, match="`x` and `out` share memory"):
         grad(f)(a[:3], a[2:5])
     assert grad(f)(a[:3], a[3:]).tolist() == [3.0] * 3
+
+
+def test_a_written_argument_that_overlaps_itself_is_refused():
+    def f(x, out):
+        out[:, :] = x * x
+        return np.sum(out)
+
+    x, room = np.ones((3, 3)), np.zeros((5, 5))
+    for strides in [(0, 8), (8, 8), (16, 8)]:
+        with pytest.raises(UnsupportedError, match="elements of `out` share memory"):
+            grad(f)(x, as_strided(room, (3, 3), strides))
+    for out in [room[::2, ::2], room[::-2, 1:4].T]:
+        assert np.array_equal(grad(f)(x, out), 2 * x)
+
+
+def test_a_write_to_overlapping_windows_that_are_chosen_at_run_time_is_refused():
+    def f(x, pitch):
+        y, z = x.copy(), 2 * x
+        shape, strides = (3, 2), (pitch, 8)
+        rows = as_strided(y, shape, strides) if x[0] > 0 else as_strided(z, shape, strides)
+        for i in range(3):
+            rows[i, 1] = 3 * rows[i, 0]
+        return np.sum(y)
+
+    with pytest.raises(UnsupportedError, match="elements of this view share memory"):
+        grad(f)(np.ones(6), 8)
+    assert grad(f)(np.ones(6), 16).tolist() == [4.0, 0.0] * 3
 
 
 def square(x):

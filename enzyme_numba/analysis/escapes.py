@@ -21,7 +21,11 @@ def _kept_by(op: Op) -> list[Value]:
         return [op.value]
     if isinstance(op, ops.Opaque):
         return op.operands if op.code.aliases else []
-    return [] if isinstance(op, _LOOK_ONLY | ops.Disjoint | ops.Address) else op.operands
+    return (
+        []
+        if isinstance(op, _LOOK_ONLY | ops.Disjoint | ops.Distinct | ops.Address)
+        else op.operands
+    )
 
 
 def escaping_arrays(function: Function) -> set[Value]:

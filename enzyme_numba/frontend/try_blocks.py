@@ -21,7 +21,7 @@ def find_guarded(blocks: dict[int, Any]) -> dict[int, str]:
 
     Returns, by the identity of each statement that can raise, the variable that says if it did.
     """
-    guarded = {}
+    guarded: dict[int, str] = {}
     for block in blocks.values():
         sources = [getattr(statement, "value", None) for statement in block.body]
         asks = [isinstance(x, ir.Global) and x.value is eh.exception_check for x in sources]

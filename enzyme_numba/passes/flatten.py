@@ -197,3 +197,16 @@ class _Flattener(Rewriter):
         if not (op.first.array_type.contiguous or op.second.array_type.contiguous):
             apart |= _interleaved(x, y)
         self.copies[op.result] = apart
+
+    @lower.register
+    def _(self, op: ops.Distinct) -> None:
+        x = self.flat(op.array)
+        axes = [(n, abs(stride)) for n, stride in zip(x.shape, x.strides)]
+
+        def clears_finer_axes(axis: int) -> Value:
+            (length, step), others = axes[axis], axes[:axis] + axes[axis + 1 :]
+            reach = sum((b.select(s <= step, (n - 1) * s, ZERO) for n, s in others), ZERO)
+            return (length <= 1) | (step > reach)
+
+        nested = b.all_of(map(clears_finer_axes, range(len(axes))))
+        self.copies[op.result] = nested | b.product(x.shape).equals(0)

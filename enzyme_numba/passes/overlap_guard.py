@@ -1,4 +1,4 @@
-"""Makes it true that a written array parameter overlaps no other, as every analysis assumes."""
+"""Makes it true that a written array overlaps nothing, as every analysis assumes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from ..analysis.aliasing import Aliases
+from ..analysis.escapes import base_of
 from ..errors import UnsupportedError, refusal
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Function
+from ..ir.core import Function, Op, Value
 from ..ir.types import ArrayType
 
 
@@ -27,4 +28,26 @@ def guard_against_overlap(function: Function, groups: Sequence[tuple[str, int]])
                 )
                 error = refusal(op.location, reason, "Pass a copy of one of them.")
                 b.emit(ops.Raise(~b.one(ops.Disjoint(first, second)), UnsupportedError, error.args))
+        for array, _, name in arrays:
+            if (op := writer.get(array)) and not array.array_type.contiguous:
+                _require_distinct(array, op, f"`{name}`")
+    for view, op in _views_written_out_of_sight(function, aliases).items():
+        with b.inserting(view.parent, view.parent.ops.index(view) + 1):
+            _require_distinct(view.result, op, "this view")
     return function
+
+
+def _views_written_out_of_sight(function: Function, aliases: Aliases) -> dict[ops.View, Op]:
+    """A view folds into its accesses, unless it reaches them through a branch, a loop or a list."""
+    found: dict[ops.View, Op] = {}
+    for op in function.body.walk():
+        for array in () if op.regions else op.effects().writes:
+            hidden = (root.owner for root in aliases.roots[base_of(array)])
+            found |= {view: op for view in hidden if isinstance(view, ops.View)}
+    return found
+
+
+def _require_distinct(array: Value, write: Op, name: str) -> None:
+    reason = f"The elements of {name} share memory with each other, and this writes to them."
+    error = refusal(write.location, reason, "Write to a copy.")
+    b.emit(ops.Raise(~b.one(ops.Distinct(array)), UnsupportedError, error.args))

@@ -67,6 +67,18 @@ class Disjoint(Op):
 
 
 @dataclass(eq=False)
+class Distinct(Op):
+    """True only if no two indices into an array are the same element."""
+
+    mnemonic = "distinct"
+    pure = True
+    array: Value
+
+    def result_types(self) -> Sequence[Type]:
+        return [BOOL]
+
+
+@dataclass(eq=False)
 class Address(Op):
     """Where a buffer starts, in bytes."""
 
