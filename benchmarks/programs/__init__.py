@@ -66,17 +66,17 @@ def basin(rng, scale):
 
 
 def sounding(rng, scale):
-    n, model = 4000 * scale, (rng.uniform(0.8, 2.6, 40), rng.uniform(20, 90, 39))
+    n, model = 10_000 * scale, (rng.uniform(0.8, 2.6, 40), rng.uniform(20, 90, 39))
     return *model, np.logspace(-3, 1, n), rng.uniform(20, 200, n), rng.uniform(0.5, 1, n)
 
 
 def traveltimes(rng, scale):
     _, *rest = earth.traveltime_inputs(rng)
-    return rng.uniform(0.59, 0.6, (500 * scale, 400)), *rest
+    return np.full((1000 * scale, 400), 0.5), *rest  # So the number of sweeps does not grow.
 
 
 def trusses(rng, scale):
-    bays = round(100 * scale ** (1 / 3))  # The factorisation is cubic.
+    bays = round(130 * scale ** (1 / 3))  # The factorisation is cubic.
     joints = np.indices((bays + 1, 2)).reshape(2, -1).T + rng.normal(0, 0.05, (2 * bays + 2, 2))
     bay = np.array([[0, 2], [1, 3], [0, 3], [1, 2], [2, 3]])
     bars = np.concatenate([bay + 2 * k for k in range(bays)])
@@ -87,7 +87,7 @@ def trusses(rng, scale):
 
 def reactor(rng, scale):
     kinetics, coolant, _, start = engineering.reactor_inputs(rng)
-    return kinetics * [1, 1e-3, 1, 1e-3], coolant + 3e4 * scale, 1e4 * scale, start
+    return kinetics * [1, 1e-3, 1, 1e-3], coolant + 4.5e5 * scale, 1.5e5 * scale, start
 
 
 def photograph(rng, scale):
@@ -111,14 +111,14 @@ def smile(rng, scale):
     return (
         params,
         forward,
-        np.linspace(80, 125, 40_000 * scale),
-        rng.uniform(0.18, 0.26, 40_000 * scale),
+        np.linspace(80, 125, 70_000 * scale),
+        rng.uniform(0.18, 0.26, 70_000 * scale),
         0.9,
     )
 
 
 def bond(rng, scale):
-    return 0.02 + 1e-4 * rng.random(60), 0.012, 4.5, 50.0, 3000 * scale
+    return 0.02 + 1e-4 * rng.random(60), 0.012, 4.5, 50.0, 6000 * scale
 
 
 def returns(rng, scale):
@@ -144,7 +144,7 @@ def transits(rng, scale):
 
 
 def plasma(rng, scale):
-    return rng.uniform(0, 2 * np.pi, 20_000), rng.normal(0, 0.8, 20_000), 1e-4, 64, 30 * scale
+    return rng.uniform(0, 2 * np.pi, 20_000), rng.normal(0, 0.8, 20_000), 1e-4, 64, 50 * scale
 
 
 def series(rng, scale):
@@ -153,7 +153,7 @@ def series(rng, scale):
 
 
 def transducer(rng, scale):
-    frames = 600 * scale
+    frames = 800 * scale
     return rng.normal(size=frames * 50 * 40), rng.integers(1, 40, 49, np.int32), frames, 40
 
 
@@ -177,7 +177,7 @@ def repeated(function, count):
     return many, lambda rng, scale: (*physics.orbit_inputs(rng), count * scale)
 
 
-_orbits, _orbit_inputs = repeated(physics.miss_distance, 6000)
+_orbits, _orbit_inputs = repeated(physics.miss_distance, 10_000)
 _days = uniform(0.5, 9, 400_000)
 
 PROGRAMS = [
@@ -195,7 +195,7 @@ PROGRAMS = [
         (0, 1),
         earth.waveform_inputs,
         changed(
-            earth.waveform_inputs, _0=fixed(1.5, 2.5, 200, 200), _2=uniform(-0.1, 0.1, 500, 100)
+            earth.waveform_inputs, _0=fixed(1.5, 2.5, 200, 200), _2=uniform(-0.1, 0.1, 600, 100)
         ),
     ),
     Program(earth.traveltime_misfit, (0,), earth.traveltime_inputs, traveltimes),
@@ -208,7 +208,7 @@ PROGRAMS = [
         finance.american_option,
         (0, 1, 2, 3),
         finance.american_inputs,
-        changed(finance.american_inputs, _6=lambda rng, scale: round(1500 * scale**0.5)),
+        changed(finance.american_inputs, _6=lambda rng, scale: round(2000 * scale**0.5)),
     ),
     Program(
         finance.asian_monte_carlo,
@@ -248,7 +248,7 @@ PROGRAMS = [
         statistics.kalman_likelihood,
         (0, 1, 2, 3),
         statistics.kalman_inputs,
-        changed(statistics.kalman_inputs, _4=uniform(-1, 1, 3000, 2)),
+        changed(statistics.kalman_inputs, _4=uniform(-1, 1, 5000, 2)),
     ),
     Program(
         statistics.extended_likelihood,
