@@ -90,6 +90,20 @@ def rebinding_versus_updating(x):
     return total
 
 
+def recurrences_in_a_grid(x, rates):
+    """Either loop over the grid could be replayed, and `rates` is gone by the time that it is."""
+    grid = np.zeros((3, x.size))
+    for _ in range(2):
+        for i in range(3):
+            for j in range(x.size):
+                state = x[j] + i
+                for rate in rates:
+                    state = math.sin(state * rate)
+                grid[i, j] += state
+        rates[:] = grid[1] + 1
+    return np.sum(grid * grid)
+
+
 def _two(rng):
     return rng.uniform(0.5, 1.5, 6), rng.uniform(0.5, 1.5, 6)
 
@@ -98,6 +112,7 @@ CASES = [
     Case(argument_scaled_in_place, _two, argnums=(0, 1)),
     Case(store_hides_earlier_store, _two, argnums=(0, 1)),
     Case(workspace_argument, _two),
+    Case(recurrences_in_a_grid, _two, argnums=(0, 1)),
     Case(empty_scratch_reused, lambda rng: (rng.normal(size=(4, 5)),)),
     Case(
         constants_overwritten_after_use,
