@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..ir import ops
 from ..ir.core import Op, Value
+from ..ir.types import is_reference
 from .aliasing import Aliases
 from .dependences import Conditions, meet_only_within_iterations
 from .escapes import base_of
@@ -45,6 +46,8 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
             if reshaped or loop.encloses(other_array):
                 return None
             if other_array is not array:
+                if is_reference(array.element_type):  # Only arrays of numbers have addresses.
+                    return None
                 found.conditions.require_disjoint(array, other_array)
             elif aliases.may_repeat(array) or not _are_apart(
                 loop, write, other, polynomials, found.conditions

@@ -212,7 +212,9 @@ class _Structure:
             return self.parts(names, self.follow(paths, header).variables)
 
         kinds = [part.type for part in self.parts(names, {})]
+        allowed, parallel = self.parallel, self.parallel and isinstance(items, ParallelItems)
+        self.parallel = allowed and not parallel  # Numba runs a `prange` inside another in order.
         inits, region = tuple(self.parts(names, variables)), b.region([I64, *kinds], body)
-        parallel = self.parallel and isinstance(items, ParallelItems)
+        self.parallel = allowed
         results = b.emit(ops.For(inits, region, count=items.count, parallel=parallel))
         return self.advance(header, variables | self.bound(names, results), None)

@@ -84,6 +84,34 @@ def test_plain_loops_use_threads_only_if_they_are_independent():
     assert parallel_regions(grad(recurrence, parallel=True), X) == 0
 
 
+def test_a_prange_inside_another_runs_in_order():
+    def f(x):
+        grid = np.outer(x, x)
+        for i in prange(len(x)):
+            row = grid[i]
+            row[0] += np.random.random()  # This keeps the outer loop off the threads.
+            for j in prange(1, len(x)):
+                row[j] = math.sin(row[j - 1])
+        return grid[1, -1]
+
+    function, _ = grad(f, parallel=True).staged([numba.typeof(X)])
+    assert not any(op.parallel and op.parent.owner for op in function.body.find(ops.For))
+
+
+def test_recursion_inside_prange():
+    @njit
+    def nested(x):
+        return x[0] if len(x) == 1 else math.sin(nested(x[1:])) * x[0]
+
+    def f(x):
+        total = 0.0
+        for i in prange(len(x)):
+            total += nested(x[i:])
+        return total
+
+    assert_derivatives(njit(f, parallel=True), (X,), modes=["forward"])
+
+
 def test_an_error_in_a_thread_reaches_the_caller():
     with pytest.raises(IndexError):
         grad(shared_reads)(X[:3].copy(), COUNT)
