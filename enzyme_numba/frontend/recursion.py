@@ -1,24 +1,41 @@
 """Turns a recursive function into a loop over an explicit stack, which needs no rules of its own.
 
 The body is cut into segments at the recursive calls, and at the branches and loops around those.
-Everything else stays whole. Values that pass between segments live in arrays indexed by depth.
+Everything else stays whole. Values that pass between segments live in arrays indexed by depth,
+or in lists if they are objects.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from numba import njit, types
+from numba.core import ir
 
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ONE, ZERO, Block, Op, Value, constant
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64, ObjectType
-from .values import NotModelled
+from .values import NotModelled, NumbaType, Typed
+
+if TYPE_CHECKING:
+    from .translate import Frame
 
 DEEPEST = 1_000_000  # Several times what the machine's own stack allows Numba.
 _FIRST_DEPTH = 16
 _FINISHED = -1
+_SELF_CONTAINED = (
+    types.List,
+    types.ListType,
+    types.Set,
+    types.DictType,
+    types.UnicodeType,
+    types.ClassInstanceType,
+)
 
 
 @dataclass(eq=False)
@@ -34,11 +51,13 @@ class _Segment:
     depth_change: int = 0  # Assignments go to the frame at the new depth.
 
 
-def emit_recursion(body: Block, call: ops.Foreign, args: Sequence[Value]) -> Sequence[Value]:
+def emit_recursion(
+    frame: Frame, body: Block, call: ops.Foreign, args: Sequence[Value]
+) -> Sequence[Value]:
     """Emit `body` on `args`, where an opaque op with the code `call` stands for `body` again."""
     cutter = _Cutter(body, call, args)
     given = [pair for pair in zip(body.args, args) if pair[0] not in cutter.unchanged]
-    return _Machine(cutter).run_from(given)
+    return _Machine(frame, cutter).run_from(given)
 
 
 class _Cutter:
@@ -116,19 +135,47 @@ class _Cutter:
         return block.yields[0]
 
 
+@njit
+def _put(stack: Any, depth: int, item: Any) -> None:
+    while len(stack) <= depth:
+        stack.append(item)
+    stack[depth] = item
+
+
 class _Machine(Rewriter):
-    def __init__(self, cutter: _Cutter) -> None:
+    def __init__(self, frame: Frame, cutter: _Cutter) -> None:
         super().__init__()
-        self.cutter, self.stacks = cutter, dict[Value, Value]()
+        self.frame, self.cutter, self.stacks = frame, cutter, dict[Value, Value]()
         segments = cutter.segments
         assigned = [target for segment in segments for target, _ in segment.assignments]
         home = {
             value: segment for segment in segments for op in segment.ops for value in op.results
         }
         crossing = [v for s in segments for v in self.uses(s) if home.get(v, s) is not s]
-        self.stacked = list(dict.fromkeys([cutter.return_to, *assigned, *crossing]))
-        if any(isinstance(value.type, ObjectType) for value in self.stacked):
-            raise NotModelled("it is recursive, and keeps a container or an iterator across a call")
+        self.kept = dict.fromkeys([cutter.return_to, *assigned, *crossing])
+        self.lists = {
+            x: self.new_list(x.type.handle) for x in self.kept if isinstance(x.type, ObjectType)
+        }
+        self.stacked = [value for value in self.kept if value not in self.lists]
+
+    def new_list(self, item_type: NumbaType) -> Typed:
+        # An iterator keeps its state on the machine's stack, where all depths would share it.
+        if not isinstance(item_type, _SELF_CONTAINED):
+            raise NotModelled("it is recursive, and keeps an iterator across a call")
+        return self.frame.evaluate(
+            lambda: ir.Expr.build_list([], ir.unknown_loc), [], types.List(item_type)
+        )
+
+    def load(self, value: Value, depth: Value) -> Value:
+        if value in self.lists:
+            return self.frame.call(operator.getitem, self.lists[value], Typed.index(depth)).value
+        return b.load(self.stacks[value], depth)
+
+    def store(self, value: Value, depth: Value, item: Value) -> None:
+        if stack := self.lists.get(value):
+            self.frame.call(_put, stack, Typed.index(depth), Typed.of(stack.type.dtype, item))
+        else:
+            b.store(self.stacks[value], [depth], item)
 
     @staticmethod
     def uses(segment: _Segment) -> list[Value]:
@@ -137,11 +184,12 @@ class _Machine(Rewriter):
         return used + tested + [source for _, source in segment.assignments]
 
     def run_from(self, given: Sequence[tuple[Value, Value]]) -> Sequence[Value]:
-        stacks = [b.alloc(value.type, [2]) for value in self.stacked]
+        self.stacks = {value: b.alloc(value.type, [2]) for value in self.stacked}
         for target, value in [*given, (self.cutter.return_to, constant(_FINISHED))]:
-            b.store(stacks[self.stacked.index(target)], [ONE], value)
-        _, _, *stacks, _ = b.while_loop(self.until_full, [ZERO, ONE, *stacks])
-        return [b.load(stacks[self.stacked.index(value)], ZERO) for value in self.cutter.returned]
+            self.store(target, ONE, value)
+        _, _, *stacks, _ = b.while_loop(self.until_full, [ZERO, ONE, *self.stacks.values()])
+        self.stacks = dict(zip(self.stacked, stacks))
+        return [self.load(value, ZERO) for value in self.cutter.returned]
 
     def until_full(self, _: Value, state: Value, depth: Value, *stacks: Value) -> Sequence[Value]:
         b.require(depth < DEEPEST, RecursionError, f"recursion is deeper than {DEEPEST:,} calls")
@@ -169,16 +217,16 @@ class _Machine(Rewriter):
         """Emit a segment, and return the next state and depth."""
         defined = [value for op in segment.ops for value in op.results]
         for value in dict.fromkeys(self.uses(segment)):
-            if value in self.stacks and value not in defined:
-                self.copies[value] = b.load(self.stacks[value], depth)
+            if value in self.kept and value not in defined:
+                self.copies[value] = self.load(value, depth)
         self.run(segment.ops)
-        for value in filter(self.stacks.__contains__, defined):
-            b.store(self.stacks[value], [depth], self[value])
+        for value in filter(self.kept.__contains__, defined):
+            self.store(value, depth, self[value])
         for target, source in segment.assignments:
-            b.store(self.stacks[target], [depth + segment.depth_change], self[source])
+            self.store(target, depth + segment.depth_change, self[source])
         state: Value
         if segment.target is None:
-            state = b.load(self.stacks[self.cutter.return_to], depth)
+            state = self.load(self.cutter.return_to, depth)
         elif segment.condition is not None and segment.otherwise:
             state = b.select(
                 self[segment.condition], segment.target.number, segment.otherwise.number

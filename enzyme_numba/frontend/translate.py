@@ -121,7 +121,7 @@ def inline(
         this.again = ops.Foreign("recursion", part_types(body.return_type))
         region = b.region([kind for type_ in arg_types for kind in part_types(type_)], emit)
         if (results := emit_reflection(region, this.again, parts)) is None:
-            results = emit_recursion(region, this.again, parts)
+            results = emit_recursion(Frame.detached(), region, this.again, parts)
         return Typed(body.return_type, tuple(results))
     finally:
         _inlining.reset(token)
@@ -282,6 +282,9 @@ class _Statement:
                 return self.apply(
                     operator.setitem, statement, [target, self.index(statement), value]
                 )
+            case ir.DelItem():
+                operands = [self[statement.target], self[statement.index]]
+                return self.apply(operator.delitem, statement, operands)
             case ir.SetAttr():
                 name = self.frame.constant(statement.attr)
                 args = [self[statement.target], name, self[statement.value]]
@@ -319,7 +322,9 @@ class _Statement:
                 return self.apply(expr.immutable_fn if rebinds else expr.fn, expr, [lhs, rhs])
             case "unary":
                 return self.apply(expr.fn, expr, [self[expr.value]])
-            case "static_getitem" if isinstance(self[expr.value].type, types.BaseTuple):
+            case "static_getitem" if expr.index is not None and isinstance(
+                self[expr.value].type, types.BaseTuple
+            ):
                 found = self[expr.value].members()[expr.index]
                 return Typed.tuple_of(found) if isinstance(found, list) else found
             case "getitem" | "static_getitem":

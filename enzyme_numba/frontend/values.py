@@ -27,7 +27,17 @@ from numba import types
 
 from ..ir import builder as b
 from ..ir.core import AffineMap, Value, undef
-from ..ir.types import BOOL, I64, ArrayType, ObjectType, ScalarType, Type, holds_floats
+from ..ir.types import (
+    BOOL,
+    F64,
+    I64,
+    ArrayType,
+    ObjectType,
+    ScalarType,
+    Type,
+    holds_floats,
+    is_float,
+)
 
 NumbaType = Any
 _SINGLETONS = (
@@ -132,9 +142,21 @@ def opened_type(type_: NumbaType) -> ArrayType | None:
     is_list = isinstance(type_, types.List | types.ListType)
     parts = part_types(type_.dtype) if is_list else ()
     kinds = {getattr(part, "opened", None) or part for part in parts}
-    if len(kinds) != 1 or not holds_floats(kind := kinds.pop()):
+    kind = _holding_each(kinds) if any(map(holds_floats, kinds)) else None
+    return ArrayType(ArrayType(kind, 1), 1) if kind else None
+
+
+def _holding_each(kinds: set[Type]) -> Type | None:
+    """Any number fits in a float64, and a number or an array in an array of higher rank."""
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    arrays = [kind for kind in kinds if isinstance(kind, ArrayType)]
+    elements = {F64 if isinstance(x, ScalarType) else getattr(x, "element", x) for x in kinds}
+    if len(elements) > 1 or not is_float(element := elements.pop()):
         return None
-    return ArrayType(ArrayType(kind, 1), 1)
+    if not arrays:
+        return element
+    return ArrayType(element, max(x.ndim for x in arrays), all(x.contiguous for x in arrays))
 
 
 def permuted(array: Value, axes: Sequence[int], contiguous: bool = False) -> Value:

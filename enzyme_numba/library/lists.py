@@ -1,4 +1,4 @@
-"""Lists and typed lists of floats, or of arrays or tuples of floats.
+"""Lists and typed lists of floats, or of arrays or tuples that hold floats.
 
 They stay Numba's own unless a derivative flows through them. Then each becomes an array of two
 arrays, its items and the storage that they are the start of, and the ops here act on that.
@@ -19,8 +19,8 @@ from ..errors import UnsupportedError
 from ..frontend.models import Call, Deferred, model
 from ..frontend.values import NONE, Items, NotModelled, Typed, is_array, opened_type, part_types
 from ..ir import builder as b
-from ..ir.core import ZERO, Value, constant, number_of
-from ..ir.types import ArrayType
+from ..ir.core import ONE, ZERO, AffineMap, Value, constant, number_of
+from ..ir.types import I64, ArrayType, ScalarType, Type, is_float
 from .arrays import as_index
 from .creation import from_tuples
 from .indexing import position
@@ -32,6 +32,31 @@ _RESIZED = (
 )
 
 
+def _stored_as(part: Value, kind: Type) -> Value:
+    """A part of an item, in the type that all its parts share. An integer keeps its bits."""
+    if isinstance(kind, ScalarType):
+        return b.cast(part, kind) if is_float(part.type) else b.bitcast(b.cast(part, I64), kind)
+    assert isinstance(kind, ArrayType)
+    if isinstance(part.type, ScalarType):
+        box = b.alloc(kind.element, [ONE] * kind.ndim)
+        b.store(box, [ZERO] * kind.ndim, _stored_as(part, kind.element))
+        return box
+    extra = kind.ndim - part.array_type.ndim
+    map_ = AffineMap.picking(kind.ndim, range(extra, kind.ndim))
+    return b.view(part, [*[ONE] * extra, *b.shape_of(part)], map_, kind.contiguous)
+
+
+def _restored(stored: Value, kind: Type) -> Value:
+    """The inverse of `_stored_as`."""
+    if isinstance(stored.type, ScalarType):
+        return b.cast(stored if is_float(kind) else b.bitcast(stored, I64), kind)
+    rank = stored.array_type.ndim
+    if not isinstance(kind, ArrayType):
+        return _restored(b.load(stored, *[ZERO] * rank), kind)
+    map_ = AffineMap.picking(kind.ndim, [*[None] * (rank - kind.ndim), *range(kind.ndim)])
+    return b.view(stored, b.shape_of(stored)[rank - kind.ndim :], map_, kind.contiguous)
+
+
 class _List:
     """An item with several parts takes that many places in a row."""
 
@@ -39,7 +64,8 @@ class _List:
         if opened_type(value.type) is None:
             raise NotModelled
         self.cell, self.item_type = value.value, value.type.dtype
-        self.width = len(part_types(self.item_type))
+        self.kinds = part_types(self.item_type)
+        self.width, self.is_mixed = len(self.kinds), len(set(self.kinds)) > 1
 
     def length(self) -> Value:
         return b.shape_of(b.load(self.cell, _ITEMS))[0] // self.width
@@ -47,12 +73,14 @@ class _List:
     def get(self, index: Value) -> Typed:
         items = b.load(self.cell, _ITEMS)
         parts = (b.load(items, index * self.width + k) for k in range(self.width))
-        return Typed(self.item_type, tuple(parts))
+        found = map(_restored, parts, self.kinds) if self.is_mixed else parts
+        return Typed(self.item_type, tuple(found))
 
     def set(self, call: Call, index: Value, item: Typed) -> Typed:
         items = b.load(self.cell, _ITEMS)
         for k, part in enumerate(call.frame.cast(item, self.item_type).parts):
-            b.store(items, [index * self.width + k], part)
+            stored = _stored_as(part, items.element_type) if self.is_mixed else part
+            b.store(items, [index * self.width + k], stored)
         return NONE
 
     def resize(self, length: Value) -> Typed:
@@ -265,6 +293,60 @@ def _pop_at(items: Any, index: int) -> Any:
     return item
 
 
+@_on_lists(operator.delitem)
+def _delete(items: Any, index: int) -> None:
+    items.pop(index)
+
+
+@_on_lists(operator.delitem)
+def _delete_slice(items: Any, index: slice) -> None:
+    stays, kept = np.ones(len(items), np.bool_), 0
+    stays[index] = False
+    for k in range(len(stays)):
+        if stays[k]:
+            items[kept] = items[k]
+            kept += 1
+    for _ in range(kept, len(stays)):
+        items.pop()
+
+
+@_on_lists(operator.setitem)
+def _set_slice(items: Any, index: slice, source: Any) -> None:
+    start, stop, step = index.indices(len(items))
+    new, count = source[:], len(range(start, stop, step))
+    if len(new) == count:
+        for k in range(count):
+            items[start + k * step] = new[k]
+    elif step == 1:
+        tail = items[start + count :]
+        for _ in range(start, len(items)):
+            items.pop()
+        _extended(_extended(items, new), tail)
+    else:
+        raise ValueError("cannot resize extended list slice with step != 1")
+
+
+@_on_lists(".index")
+def _index(items: Any, wanted: Any) -> int:
+    for k in range(len(items)):
+        if items[k] == wanted:
+            return k
+    raise ValueError("value not in list")
+
+
+@_on_lists(".count")
+def _count(items: Any, wanted: Any) -> int:
+    found = 0
+    for item in items:
+        found += item == wanted
+    return found
+
+
+@_on_lists(".remove")
+def _remove(items: Any, wanted: Any) -> None:
+    items.pop(items.index(wanted))
+
+
 @_on_lists(".insert")
 def _insert(items: Any, index: int, item: Any) -> None:
     place = min(max(index + len(items) * (index < 0), 0), len(items))
@@ -282,7 +364,10 @@ def _reverse(items: Any) -> None:
 
 @_on_lists(".sort")
 def _sort(items: Any) -> None:
-    values = np.array([item for item in items])  # noqa: C416
+    """For floats. Tuples do not fit in `values`, and take Numba's own version."""
+    values = np.empty(len(items))
+    for k in range(len(values)):
+        values[k] = items[k]
     for k, source in enumerate(np.argsort(values, kind="mergesort")):
         items[k] = values[source]
 

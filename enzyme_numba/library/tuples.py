@@ -27,6 +27,8 @@ def length(call: Call, value: Typed) -> Typed:
 
 @model(operator.getitem)
 def get_item(call: Call, value: Typed, index: Typed) -> Typed:
+    if isinstance(index.type, types.IntegerLiteral) and isinstance(value.type, types.Tuple):
+        return value.members()[index.type.literal_value]
     if not isinstance(value.type, types.UniTuple | types.NamedUniTuple):
         raise NotModelled
     return _member_at(value, index, value.type.dtype)

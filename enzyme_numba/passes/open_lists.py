@@ -40,8 +40,11 @@ def open_lists(function: Function, users: list[ops.Opaque]) -> Function:
         assert op.code.on_opened_lists
         position = op.parent.ops.index(op)
         op.parent.ops.remove(op)
+        args = [
+            undef(getattr(x.type, "opened", None) or x.type) if is_undef(x) else x for x in op.args
+        ]
         with b.inserting(op.parent, position), b.located(op.location):
-            replaced.update(zip(op.results, op.code.on_opened_lists(op.args), strict=True))
+            replaced.update(zip(op.results, op.code.on_opened_lists(args), strict=True))
     function.body.substitute(lambda value: replaced.get(value, value))
     return function
 

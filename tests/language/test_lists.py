@@ -1,3 +1,4 @@
+import heapq
 import math
 
 import numba
@@ -70,6 +71,39 @@ def lists_of_lists(x):
     return (np.array(rows) ** 2).sum() + rows[1][1]
 
 
+def a_heap_of_floats_and_integers(x):
+    heap, total = [(x[0], 0)], 0.0
+    for k in range(1, len(x)):
+        heapq.heappush(heap, (math.sin(5 * x[k]), -k))
+    while heap:
+        value, k = heapq.heappop(heap)
+        total = 0.5 * total + value * x[k]
+    return total
+
+
+def tuples_of_numbers_and_arrays(x):
+    history = [(k > 0, x[k] ** 2, x[k:] * 2, x.reshape(2, 3)[:, ::2]) for k in range(3)]
+    history[1][2][0] *= x[5]
+    total = 0.0
+    for counts, weight, vector, matrix in history:
+        total += counts * weight * vector[0] * matrix[1, 1]
+    return total
+
+
+def deletions_and_slices(x):
+    items = [value * value for value in x]
+    del items[1]
+    del items[2:4]
+    items[1:2] = [x[0], x[1], items[0]]
+    items.remove(x[1])
+    return items[1] * items[2] * items[-1] * items.count(items[0])
+
+
+def a_member_of_each_tuple(x):
+    pairs, member = [(value, value * value) for value in x], len(x) % 5
+    return sum([pair[member] for pair in pairs])
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -80,6 +114,10 @@ def lists_of_lists(x):
         methods_and_operators,
         tuples_and_nested_literals,
         lists_of_lists,
+        a_heap_of_floats_and_integers,
+        tuples_of_numbers_and_arrays,
+        deletions_and_slices,
+        a_member_of_each_tuple,
     ],
 )
 def test_local_lists(f):
@@ -96,6 +134,14 @@ def test_the_gradient_of_a_list_is_a_list():
     assert scales == [5.0, 1.0]
     assert np.array_equal(first, np.full((2, 3), 4.0))
     assert np.array_equal(second, np.full((3, 2), 2.0))
+
+
+def test_the_gradient_of_a_list_of_tuples():
+    def f(terms):
+        return sum([weight * vector[0] for weight, vector in terms])
+
+    (first, second), _ = grad(f)(List([(2.0, np.array([3.0, 4.0])), (5.0, np.ones(1))]))
+    assert (first, list(second)) == (3.0, [2.0, 0.0])
 
 
 def test_a_list_result_has_a_list_of_tangents():

@@ -51,6 +51,20 @@ def compound(value, n):
     return value if n == 0 else compound(value * 1.0001, n - 1)
 
 
+@njit
+def chain(x, how):
+    if len(x) == 1:
+        return [x[0]]
+    mine = [x[0] * x[1]]
+    found = chain(x[1:], "sin" if how == "square" else "square")
+    found.append(mine[0] * (found[-1] ** 2 if how == "square" else math.sin(found[-1])))
+    return found
+
+
+def lists_and_strings(x):
+    return sum(chain(x, "square"))
+
+
 @pytest.mark.parametrize(
     ("f", "args"),
     [
@@ -58,6 +72,7 @@ def compound(value, n):
         (inside_a_loop_with_new_arrays, (X, 4)),
         (writing, (X, 0, 6)),
         (even, (0.8, 5)),
+        (lists_and_strings, (X,)),
     ],
 )
 def test_recursion(f, args):
