@@ -15,6 +15,7 @@ from ..ir import ops
 from ..ir.core import Function, Op, number_of
 from ..ir.types import ScalarType, Type
 from .memory import (
+    CACHE_LINE,
     INDEX,
     POINTER,
     count_reference,
@@ -30,7 +31,6 @@ Home = Literal["stack", "pool", "heap"]
 
 _MOST_ON_STACK = 256  # Elements in one buffer.
 _MOST_ELEMENTS = 1 << 56
-_CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
 _SMALLEST_POOL, _LARGEST_POOL = 1 << 10, 16 << 20
 _FEW_USERS = 4
@@ -61,7 +61,7 @@ def homes_of_buffers(function: Function) -> dict[Op, Home]:
 def on_stack(builder: LLVM, element: Type, count: int, zeroed: bool) -> LLVM:
     with builder.goto_entry_block():
         data = builder.alloca(ll.ArrayType(stored_type(element), count))
-        data.align = _CACHE_LINE
+        data.align = CACHE_LINE
     if zeroed:
         cgutils.memset(builder, data, INDEX(count * size_of(element)), 0)
     return make_buffer(builder, POINTER(None), data)
@@ -99,7 +99,7 @@ def _new_block(context: Any, module: LLVM) -> LLVM:
     """Asks for huge pages, as NumPy does. Faults on a fresh tape cost more than filling it."""
 
     def body(builder: LLVM, size: LLVM) -> LLVM:
-        meminfo = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, _CACHE_LINE)
+        meminfo = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, CACHE_LINE)
         large = builder.icmp_unsigned(">=", size, INDEX(2 * _HUGE_PAGE))
         if sys.platform == "linux":
             with builder.if_then(builder.and_(large, cgutils.is_not_null(builder, meminfo))):

@@ -248,7 +248,10 @@ class _Emitter:
 
     @emit.register
     def _(self, op: ops.Load) -> Sequence[LLVM]:
-        found = memory.load(self.builder, self.place(op))
+        place = self.place(op)
+        if isinstance(op, ops.CacheLoad) and place.direction():
+            memory.prefetch_below(self.builder, place)
+        found = memory.load(self.builder, place)
         return [found if self.borrows(op) else self.retained(op.result.type, found)]
 
     @emit.register

@@ -26,6 +26,8 @@ POINTER = cgutils.voidptr_t
 INDEX = ll.IntType(64)
 BYTE = ll.IntType(8)
 BUFFER = ll.LiteralStructType([POINTER, POINTER])  # Numba's MemInfo, and the first element.
+CACHE_LINE = 64
+_PREFETCH_BYTES = 2048
 
 
 def value_type(context: Any, type_: Type) -> LLVM:
@@ -179,6 +181,15 @@ def load(builder: LLVM, place: Place) -> LLVM:
     if isinstance(place.element, ScalarType) and place.element.kind == "b":
         return builder.icmp_unsigned("!=", value, filled(value.type, 0))
     return value
+
+
+def prefetch_below(builder: LLVM, place: Place) -> None:
+    """A tape is read from its end, but each row from its start, which hardware does not foresee."""
+    start = builder.bitcast(place.lowest(builder), POINTER)
+    for offset in range(0, place.lanes * size_of(place.element), CACHE_LINE):
+        wanted = builder.gep(start, [INDEX(offset - _PREFETCH_BYTES)])
+        for_reading, keep_close, is_data = LANE(0), LANE(3), LANE(1)
+        call(builder, "llvm.prefetch.p0", ll.VoidType(), [wanted, for_reading, keep_close, is_data])
 
 
 def store(builder: LLVM, place: Place, value: LLVM) -> None:
