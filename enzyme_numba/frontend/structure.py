@@ -7,6 +7,7 @@ that point, it is guarded by a flag; that is all there is to `break`, `continue`
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -16,8 +17,8 @@ from numba.core import ir
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import FALSE, TRUE, ZERO, Block, Value
-from ..ir.types import BOOL, I64
+from ..ir.core import FALSE, TRUE, ZERO, Block, Op, Value
+from ..ir.types import BOOL, I64, ObjectType
 from .graph import RESULT, Graph
 from .values import Items, NumbaType, ParallelItems, Typed, split
 
@@ -44,6 +45,14 @@ class _Paths:
         taken = {other: flag for other, flag in self.taken.items() if other != label}
         flags = dict.fromkeys(taken, TRUE) if len(taken) == 1 else taken
         return _Paths(self.variables, flags, {other: self.edges[other] for other in taken})
+
+
+class _MayResize(Exception):
+    """The body of a loop over a list may change its length."""
+
+
+def _changes_an_object(op: Op) -> bool:
+    return any(isinstance(value.type, ObjectType) for value in op.effects().writes)
 
 
 def emit_body(graph: Graph, statements: Statements, parallel: bool) -> Typed:
@@ -106,7 +115,8 @@ class _Structure:
     ) -> _Paths:
         if items := self.items_of(label, variables):
             step = partial(self.advance, label, variables)
-            return self.fork(index < items.count, lambda: step(index), lambda: step(None), header)
+            more = index < items.count_now()
+            return self.fork(more, lambda: step(index), lambda: step(None), header)
         variables, targets = self.run(label, variables), self.graph.successors(label)
         if len(targets) < 2:
             return self.jump(targets[0], variables) if targets else _Paths({})
@@ -182,7 +192,8 @@ class _Structure:
         exits, items = self.graph.exits(header), self.items_of(header, variables)
         assigned = self.graph.assigned_in(self.graph.loops[header])
         if items and all(source == header for source, _ in exits):
-            return self.counted_loop(header, variables, items, assigned)
+            with suppress(_MayResize), b.undone_on_error():
+                return self.counted_loop(header, variables, items, assigned)
         labels = list(dict.fromkeys(target for _, target in exits))
         names = sorted(assigned & self.live_at([header, *labels]))
         edges: dict[int, int] = {}
@@ -216,5 +227,7 @@ class _Structure:
         self.parallel = allowed and not parallel  # Numba runs a `prange` inside another in order.
         inits, region = tuple(self.parts(names, variables)), b.region([I64, *kinds], body)
         self.parallel = allowed
+        if items.recount and any(map(_changes_an_object, region.find(ops.Opaque))):
+            raise _MayResize
         results = b.emit(ops.For(inits, region, count=items.count, parallel=parallel))
         return self.advance(header, variables | self.bound(names, results), None)

@@ -176,6 +176,10 @@ class Items(NamedTuple):
 
     count: Value  # type: ignore[assignment]
     item: Callable[[Value], Typed]
+    recount: Callable[[], Value] | None = None  # The length now, if a loop's body can change it.
+
+    def count_now(self) -> Value:
+        return self.recount() if self.recount else self.count
 
 
 class ParallelItems(Items):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
+from functools import partial, reduce
 
 import numba
 import numpy as np
@@ -78,7 +79,7 @@ def unpack(call: Call, value: Typed) -> Typed:
         value = convert(value, value.type.type)
     if isinstance(value.type, types.BaseTuple):
         return value
-    count, item = items_of(call, value)
+    count, item, _ = items_of(call, value)
     b.require(count.equals(len(call.result)), ValueError)
     found = (convert(item(constant(k)), type_) for k, type_ in enumerate(call.result))
     return Typed.joining(call.result, found)
@@ -86,17 +87,19 @@ def unpack(call: Call, value: Typed) -> Typed:
 
 @model(enumerate)
 def enumerated(call: Call, iterable: Typed, start: Typed | None = None) -> Items:
-    (count, item), first = items_of(call, iterable), as_index(start) if start else ZERO
-    return Items(count, lambda k: Typed.tuple_of([Typed.index(k + first), item(k)]))
+    (count, item, recount), first = items_of(call, iterable), as_index(start) if start else ZERO
+    return Items(count, lambda k: Typed.tuple_of([Typed.index(k + first), item(k)]), recount)
 
 
 @model(zip)
 def zipped(call: Call, first: Typed, *others: Typed) -> Items:
     sources = [items_of(call, iterable) for iterable in (first, *others)]
-    count = sources[0].count
-    for source in sources[1:]:
-        count = b.apply("min", count, source.count)
-    return Items(count, lambda k: Typed.tuple_of([source.item(k) for source in sources]))
+    least = partial(reduce, partial(b.apply, "min"))
+    return Items(
+        least(source.count for source in sources),
+        lambda k: Typed.tuple_of([source.item(k) for source in sources]),
+        (lambda: least(map(Items.count_now, sources))) if any(x.recount for x in sources) else None,
+    )
 
 
 def _unravel(k: Value, shape: Shape) -> list[Value]:

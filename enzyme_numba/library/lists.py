@@ -15,7 +15,6 @@ from numba import njit, types
 from numba.core.inline_closurecall import length_of_iterator
 from numba.typed import List
 
-from ..errors import UnsupportedError
 from ..frontend.models import Call, Deferred, model
 from ..frontend.values import NONE, Items, NotModelled, Typed, is_array, opened_type, part_types
 from ..ir import builder as b
@@ -26,10 +25,6 @@ from .creation import from_tuples
 from .indexing import position
 
 _ITEMS, _STORAGE = 0, 1
-_RESIZED = (
-    "a list of floats changes its length while a `for` loop runs over it.\n"
-    "Use a `while` loop with an index instead."
-)
 
 
 def _stored_as(part: Value, kind: Type) -> Value:
@@ -167,14 +162,17 @@ def pop(call: Call, value: Typed) -> Deferred:
 
 
 def list_items(call: Call, value: Typed) -> Items:
-    _List(value)
+    if not isinstance(value.type, types.List | types.ListType):
+        raise NotModelled
     count = call.frame.call(len, value).value
 
-    def item(index: Value) -> Typed:
-        b.require(call.frame.call(len, value).value.equals(count), UnsupportedError, _RESIZED)
-        return call.frame.call(operator.getitem, value, Typed.index(index))
+    def recount() -> Value:
+        now = call.frame.call(len, value).value
+        if isinstance(value.type, types.ListType):
+            b.require(now.equals(count), RuntimeError, "list was mutated during iteration")
+        return now
 
-    return Items(count, item)
+    return Items(count, lambda k: call.frame.call(operator.getitem, value, Typed.index(k)), recount)
 
 
 @model(length_of_iterator)

@@ -99,6 +99,15 @@ def deletions_and_slices(x):
     return items[1] * items[2] * items[-1] * items.count(items[0])
 
 
+def grows_while_a_loop_runs_over_it(x):
+    queue, total = [x[0]], 0.0
+    for k, value in enumerate(queue):
+        total += value
+        if k < 4:
+            queue.append(value * x[k])
+    return total
+
+
 def a_member_of_each_tuple(x):
     pairs, member = [(value, value * value) for value in x], len(x) % 5
     return sum([pair[member] for pair in pairs])
@@ -117,6 +126,7 @@ def a_member_of_each_tuple(x):
         a_heap_of_floats_and_integers,
         tuples_of_numbers_and_arrays,
         deletions_and_slices,
+        grows_while_a_loop_runs_over_it,
         a_member_of_each_tuple,
     ],
 )
