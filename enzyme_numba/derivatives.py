@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from numba import types
 
 from . import library  # noqa: F401
+from .analysis.aliasing import Aliases
 from .differentiate.forward import with_tangents
 from .differentiate.reverse import with_gradient
 from .errors import UnsupportedError
@@ -15,13 +17,13 @@ from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Value
 from .ir.rewrite import Rewriter
-from .ir.types import holds_floats
-from .library.packed_lists import differ
+from .ir.types import ArrayType, holds_floats
+from .library.packed_lists import differ, for_each_array
 from .passes import pipeline
 from .passes.expand_calls import expand_active_calls
 from .passes.extremes import isolate_extremes
 from .passes.lower_try import lower_try
-from .passes.overlap_guard import guard_against_overlap
+from .passes.overlap_guard import guard_against_overlap, require_disjoint, writers_in
 from .passes.weak_zero import weaken_zeros
 from .primal import Primal
 from .structures import derivative_of, lists_in, overlap_groups, packed, seeds_from, unpacked
@@ -42,6 +44,7 @@ class _Call:
             sorted({*chosen}),
             [arg.type for arg in args],
         )
+        self.lists = [(k, items) for k, arg in enumerate(args) for items in lists_in(arg)]
         self.args = [packed(arg) if k in chosen else arg for k, arg in enumerate(args)]
         self.parts = [part for arg in self.args for part in arg.parts]
         self.function = b.function(primal.name, [part.type for part in self.parts], self._body)
@@ -61,6 +64,7 @@ class _Call:
 
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
         function = lower_try(expand_active_calls(self.function, inputs, outputs))
+        self._guard_lists(function)
         groups = [
             (self.primal.parameter_name(k), size)
             for k, arg in enumerate(self.args)
@@ -69,6 +73,21 @@ class _Call:
         return pipeline.run(
             pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
         )
+
+    def _guard_lists(self, function: Function) -> None:
+        """The arrays in a list can overlap an argument too, but are no parameters of `function`."""
+        written = writers_in(function, Aliases(function)) if self.lists else {}
+        writer = {part: written.get(arg) for part, arg in zip(self.parts, function.body.args)}
+        name = self.primal.parameter_name
+        arrays = [
+            (k, part)
+            for k, arg in enumerate(self.args)
+            for part in arg.parts
+            if isinstance(part.type, ArrayType)
+        ]
+        for (k, array), (j, items) in product(arrays, self.lists):
+            if op := writer[array] or writer.get(items.value):
+                for_each_array(items, lambda x: require_disjoint(array, x, op, name(k), name(j)))
 
     def run(
         self, derivative: Function, strong_zero: bool, *extra: Value

@@ -5,7 +5,8 @@ A list of tuples of those is packed one member after another.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..frontend.translate import Frame
 from ..frontend.values import NumbaType, Typed, is_array, is_number, opened_type, part_types
 from ..ir import builder as b
 from ..ir.core import Value
-from ..ir.types import holds_floats
+from ..ir.types import ArrayType, holds_floats
 
 _TUPLES = types.Tuple | types.UniTuple
 
@@ -55,6 +56,18 @@ def _next_list(frame: Frame, arrays: Iterator[Typed], item: NumbaType) -> Typed:
         return frame.call(_as_numbers, next(arrays))
     no_lengths = frame.constant((0,) * item.ndim, types.UniTuple(types.intp, item.ndim))
     return frame.call(_as_arrays, next(arrays), next(arrays), no_lengths)
+
+
+def for_each_array(items: Typed, body: Callable[[Value], None]) -> None:
+    """Emit a loop over the arrays that a list holds."""
+    frame = Frame.detached()
+
+    def visit(k: Value) -> None:
+        for part in frame.call(operator.getitem, items, Typed.index(k)).parts:
+            if isinstance(part.type, ArrayType):
+                body(part)
+
+    b.for_loop(frame.call(len, items).value, visit)
 
 
 def differ(first: Typed, second: Typed) -> Value:

@@ -170,6 +170,17 @@ def test_a_list_that_only_records_values_is_filled_as_usual():
     assert list(log) == [0.0, 4.0]
 
 
+def test_a_written_argument_that_is_also_in_a_list_is_refused():
+    def f(x, rows):
+        x *= x
+        return rows[1][0] * x[1]
+
+    x = X.copy()
+    assert grad(f)(x, List([X, X]))[1] == pytest.approx(2 * X[0] * X[1])
+    with pytest.raises(UnsupportedError, match="`x` and `rows` share memory"):
+        grad(f)(x, List([X, x]))
+
+
 def test_changing_a_differentiated_list_is_refused():
     def f(items):
         items[0] *= 2
