@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from numba import types
+from numba import TypingError, types
 
 from . import library  # noqa: F401
 from .analysis.aliasing import Aliases
 from .differentiate.forward import with_tangents
 from .differentiate.reverse import with_gradient
-from .errors import UnsupportedError
+from .errors import UnsupportedError, refusal
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Value
@@ -26,7 +26,18 @@ from .passes.lower_try import lower_try
 from .passes.overlap_guard import guard_against_overlap, require_disjoint, writers_in
 from .passes.weak_zero import weaken_zeros
 from .primal import Primal
-from .structures import derivative_of, lists_in, overlap_groups, packed, seeds_from, unpacked
+from .structures import (
+    derivative_of,
+    lists_in,
+    overlap_groups,
+    packed,
+    padded,
+    seeds_from,
+    unpacked,
+    unpadded,
+)
+
+_ALIGN = "Make its dtype with `align=True`."
 
 
 def _promoted(type_: NumbaType) -> NumbaType:
@@ -37,6 +48,8 @@ class _Call:
     """A call of the primal, as a function of the parts of its arguments, `chosen` ones packed."""
 
     def __init__(self, primal: Primal, args: Sequence[Typed], chosen: Sequence[int]) -> None:
+        given, args = args, [padded(x) if k in chosen else x for k, x in enumerate(args)]
+        self.is_padded = any(args[k].type != given[k].type for k in chosen)
         for k in chosen:
             primal.require_differentiable(k, args[k].type)
         self.primal, self.chosen, self.arg_types = (
@@ -47,7 +60,13 @@ class _Call:
         self.lists = [(k, items) for k, arg in enumerate(args) for items in lists_in(arg)]
         self.args = [packed(arg) if k in chosen else arg for k, arg in enumerate(args)]
         self.parts = [part for arg in self.args for part in arg.parts]
-        self.function = b.function(primal.name, [part.type for part in self.parts], self._body)
+        try:
+            self.function = b.function(primal.name, [part.type for part in self.parts], self._body)
+        except TypingError as error:
+            if not self.is_padded:
+                raise
+            reason = f"`{primal.name}` does not take a padded copy of its packed structured array."
+            raise refusal(primal.location, reason, _ALIGN) from error
 
     def _body(self, *parts: Value) -> Sequence[Value]:
         args = split([arg.type for arg in self.args], parts)
@@ -65,6 +84,7 @@ class _Call:
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
         function = lower_try(expand_active_calls(self.function, inputs, outputs))
         self._guard_lists(function)
+        self._guard_copies(function)
         groups = [
             (self.primal.parameter_name(k), size)
             for k, arg in enumerate(self.args)
@@ -73,6 +93,13 @@ class _Call:
         return pipeline.run(
             pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
         )
+
+    def _guard_copies(self, function: Function) -> None:
+        """A write to any argument may have been meant for an array that we have copied."""
+        written = writers_in(function, Aliases(function)) if self.is_padded else {}
+        for write in (written[arg] for arg in function.body.args if arg in written):
+            reason = "this writes to an argument, and a packed structured array is differentiated."
+            raise refusal(write.location, reason, _ALIGN)
 
     def _guard_lists(self, function: Function) -> None:
         """The arrays in a list can overlap an argument too, but are no parameters of `function`."""
@@ -132,7 +159,8 @@ class Gradient:
         result, floats = call.run(function, self.strong_zero)
         result = unpacked(result, call.result_type)
         gradients = {
-            k: derivative_of(call.args[k], args[k].type, floats) for k in sorted({*chosen})
+            k: unpadded(derivative_of(call.args[k], call.arg_types[k], floats), args[k].type)
+            for k in sorted({*chosen})
         }
         many = isinstance(self.argnums, tuple)
         gradient = Typed.tuple_of([gradients[k] for k in chosen]) if many else gradients[chosen[0]]
@@ -177,7 +205,7 @@ class Tangent:
         seeds = [
             seed
             for k, (arg, tangent) in enumerate(zip(call.args, tangents))
-            for seed in seeds_from(arg, packed(tangent), self.primal.parameter_name(k))
+            for seed in seeds_from(arg, packed(padded(tangent)), self.primal.parameter_name(k))
         ]
         inputs = [at for at, seed in enumerate(seeds) if seed is not None]
         function = with_tangents(call.prepared(inputs, slice(None)), inputs)

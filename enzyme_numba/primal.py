@@ -14,7 +14,7 @@ from .ir import builder as b
 from .ir.core import Location
 from .structures import has_floats, is_transparent
 
-_PLAIN = "{} floats, or arrays, tuples, lists or aligned records of them."
+_PLAIN = "{} floats, or arrays, tuples, lists or records of them."
 
 
 @dataclass(frozen=True)

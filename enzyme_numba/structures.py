@@ -85,6 +85,23 @@ def unpacked(value: Typed, original: NumbaType) -> Typed:
     return _map_leaves(lambda kind, x: unpack(x, kind) if is_packable(kind) else x, original, value)
 
 
+def padded(value: Typed) -> Typed:
+    """With padded copies in place of packed structured arrays."""
+
+    def leaf(kind: NumbaType, x: Typed) -> Typed:
+        wanted = records.padded_type(kind)
+        return x if wanted == kind else records.relaid(Frame.detached(), x, wanted)
+
+    return _map_leaves(leaf, value.type, value)
+
+
+def unpadded(value: Typed, original: NumbaType) -> Typed:
+    def leaf(kind: NumbaType, x: Typed) -> Typed:
+        return x if records.padded_type(kind) == kind else records.relaid(Frame.detached(), x, kind)
+
+    return _map_leaves(leaf, original, value)
+
+
 def derivative_of(value: Typed, original: NumbaType, floats: Iterator[Value]) -> Typed:
     """The derivative of a packed value, from one of `floats` for each of its floating-point parts.
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numba import types
+from numba import njit, types
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from ..frontend.models import Call, attribute, model
 from ..frontend.translate import Frame
-from ..frontend.values import NONE, Items, NotModelled, Typed, fields_of, is_array
+from ..frontend.values import NONE, Items, NotModelled, NumbaType, Typed, fields_of, is_array
 from ..ir import builder as b
 from ..ir.core import Value, constant
 from ..ir.types import holds_floats
@@ -49,6 +51,35 @@ def floats_of(frame: Frame, value: Typed) -> Typed:
         name: field for name, field in _fields(value).items() if holds_floats(field.value.type)
     }
     return _with_fields(frame, value, floats, _shape(value))
+
+
+def padded_type(type_: NumbaType) -> NumbaType:
+    """The fields of a packed structured array cannot be seen as arrays until it is padded."""
+    record = getattr(type_, "dtype", None)
+    if fields_of(type_) or not (isinstance(type_, types.Array) and fields_of(record)):
+        return type_
+    dtype = as_dtype(record)
+    padded = np.dtype([(name, dtype[name]) for name in fields_of(record)], align=True)
+    return types.Array(from_dtype(padded), type_.ndim, "C")
+
+
+def relaid(frame: Frame, value: Typed, like: NumbaType) -> Typed:
+    """A copy of a structured array, with its fields where `like` has them."""
+    made = frame.call(_zeros, value, Typed(types.DType(like.dtype)))
+    for name in fields_of(like.dtype):
+        frame.call(_copy_field, made, value, frame.constant(name))
+    return made
+
+
+@njit
+def _zeros(like: Any, dtype: Any) -> Any:
+    return np.zeros(like.shape, dtype)
+
+
+@njit
+def _copy_field(target: Any, source: Any, name: str) -> None:
+    for index in np.ndindex(source.shape):
+        target[index][name] = source[index][name]
 
 
 def _field(call: Call, value: Typed, name: str) -> Typed:

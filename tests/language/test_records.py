@@ -59,11 +59,40 @@ def test_structured_arrays_made_and_changed_inside():
     assert_derivatives(lambda x: f(x), (np.linspace(0.3, 1.4, 6),))
 
 
-def test_packed_records_can_be_read_but_not_differentiated():
+def test_packed_records_can_be_read_and_differentiated():
     def f(scale, rows):
-        return scale * rows[1].mass * rows[1].count
+        return scale * rows[1].mass * rows[1].count + np.sum(rows[:2].mass ** 2)
+
+    rows = np.array([(1, 2.0), (3, 4.0), (5, 6.0)], PACKED)
+    found = grad(f, 1)(2.0, rows[::-1])
+    assert (found.dtype, found.tolist()) == (PACKED, [(0, 12.0), (0, 14.0), (0, 0.0)])
+    assert jvp(f, (2.0, rows), (None, rows)) == (44.0, 64.0)
+
+
+def test_packed_records_with_arrays_as_fields():
+    dtype = np.dtype([("count", "i2"), ("mass", "f8"), ("velocity", "f8", (2,))])
+    given = np.array([(1, 1.0, (1.0, 2.0)), (2, 2.0, (3.0, 4.0))], dtype)
+    found = grad(energy)(given)
+    assert found["mass"].tolist() == [2.5, 25.0]
+    assert found["velocity"].tolist() == [[1.0, 2.0], [12.0, 16.0]]
+
+
+def test_a_write_to_packed_records_that_are_differentiated_is_refused():
+    def f(rows, same):
+        same[0].mass = 1.0
+        return rows[0].mass ** 2
 
     rows = np.array([(1, 2.0), (3, 4.0)], PACKED)
-    assert grad(f)(2.0, rows) == 12
-    with pytest.raises(UnsupportedError, match="aligned records"):
-        grad(f, 1)(2.0, rows)
+    for argnums in (0, 1):
+        with pytest.raises(UnsupportedError, match="align=True"):
+            grad(f, argnums)(rows, rows)
+
+
+def test_packed_records_that_a_padded_copy_cannot_replace_are_refused():
+    def f(rows):
+        mine = np.zeros(1, PACKED)
+        mine[0] = rows[1]
+        return mine[0].mass
+
+    with pytest.raises(UnsupportedError, match="align=True"):
+        grad(f)(np.zeros(2, PACKED))
