@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import combinations, product
 
 from numba import TypingError, types
 
@@ -15,7 +16,7 @@ from .differentiate.reverse import with_gradient
 from .errors import UnsupportedError, refusal
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
-from .ir.core import Function, Value
+from .ir.core import Function, Op, Value
 from .ir.rewrite import Rewriter
 from .ir.types import ArrayType, holds_floats
 from .library.packed_lists import differ, for_each_array
@@ -105,16 +106,23 @@ class _Call:
         """The arrays in a list can overlap an argument too, but are no parameters of `function`."""
         written = writers_in(function, Aliases(function)) if self.lists else {}
         writer = {part: written.get(arg) for part, arg in zip(self.parts, function.body.args)}
-        name = self.primal.parameter_name
         arrays = [
             (k, part)
             for k, arg in enumerate(self.args)
             for part in arg.parts
             if isinstance(part.type, ArrayType)
         ]
+
+        def keep_apart(k: int, j: int, items: Typed, write: Op, array: Value) -> None:
+            name, other = map(self.primal.parameter_name, (k, j))
+            for_each_array(items, lambda x: require_disjoint(array, x, write, name, other))
+
         for (k, array), (j, items) in product(arrays, self.lists):
             if op := writer[array] or writer.get(items.value):
-                for_each_array(items, lambda x: require_disjoint(array, x, op, name(k), name(j)))
+                keep_apart(k, j, items, op, array)
+        for (k, first), (j, items) in combinations(self.lists, 2):
+            if op := writer.get(first.value) or writer.get(items.value):
+                for_each_array(first, partial(keep_apart, k, j, items, op))
 
     def run(
         self, derivative: Function, strong_zero: bool, *extra: Value

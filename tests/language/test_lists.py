@@ -181,6 +181,17 @@ def test_a_written_argument_that_is_also_in_a_list_is_refused():
         grad(f)(x, List([X, x]))
 
 
+def test_a_written_list_that_shares_an_array_with_another_is_refused():
+    def f(rows, others):
+        others[0][0] = 0.0
+        return np.sum(rows[0] ** 2)
+
+    x = np.ones(2)
+    assert grad(f)(List([x]), List([np.ones(2)]))[0].tolist() == [2.0, 2.0]
+    with pytest.raises(UnsupportedError, match="`rows` and `others` share memory"):
+        grad(f)(List([x]), List([x]))
+
+
 def test_changing_a_differentiated_list_is_refused():
     def f(items):
         items[0] *= 2
