@@ -84,8 +84,11 @@ class _Call:
 
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
         function = lower_try(expand_active_calls(self.function, inputs, outputs))
-        self._guard_lists(function)
-        self._guard_copies(function)
+        if self.lists or self.is_padded:
+            written = writers_in(function, Aliases(function))
+            writers = [written.get(arg) for arg in function.body.args]
+            self._guard_copies(writers)
+            self._guard_lists(dict(zip(self.parts, writers)))
         groups = [
             (self.primal.parameter_name(k), size)
             for k, arg in enumerate(self.args)
@@ -95,17 +98,14 @@ class _Call:
             pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
         )
 
-    def _guard_copies(self, function: Function) -> None:
+    def _guard_copies(self, writers: Sequence[Op | None]) -> None:
         """A write to any argument may have been meant for an array that we have copied."""
-        written = writers_in(function, Aliases(function)) if self.is_padded else {}
-        for write in (written[arg] for arg in function.body.args if arg in written):
+        if self.is_padded and (write := next(filter(None, writers), None)):
             reason = "this writes to an argument, and a packed structured array is differentiated."
             raise refusal(write.location, reason, _ALIGN)
 
-    def _guard_lists(self, function: Function) -> None:
-        """The arrays in a list can overlap an argument too, but are no parameters of `function`."""
-        written = writers_in(function, Aliases(function)) if self.lists else {}
-        writer = {part: written.get(arg) for part, arg in zip(self.parts, function.body.args)}
+    def _guard_lists(self, writer: dict[Value, Op | None]) -> None:
+        """The arrays in a list can overlap an argument too, but are no parameters in the IR."""
         arrays = [
             (k, part)
             for k, arg in enumerate(self.args)
@@ -168,7 +168,7 @@ class Gradient:
         result = unpacked(result, call.result_type)
         gradients = {
             k: unpadded(derivative_of(call.args[k], call.arg_types[k], floats), args[k].type)
-            for k in sorted({*chosen})
+            for k in call.chosen
         }
         many = isinstance(self.argnums, tuple)
         gradient = Typed.tuple_of([gradients[k] for k in chosen]) if many else gradients[chosen[0]]

@@ -6,7 +6,17 @@ from ..ir import ops
 from ..ir.core import Function, Op, Value
 from ..ir.types import is_reference
 
-_LOOK_ONLY = ops.Access | ops.MappedAccess | ops.Alias | ops.Dim | ops.MatMul | ops.Gemm
+_LOOK_ONLY = (
+    ops.Access
+    | ops.MappedAccess
+    | ops.Alias
+    | ops.Dim
+    | ops.MatMul
+    | ops.Gemm
+    | ops.Disjoint
+    | ops.Distinct
+    | ops.Address
+)
 
 
 def base_of(array: Value) -> Value:
@@ -21,11 +31,7 @@ def _kept_by(op: Op) -> list[Value]:
         return [op.value]
     if isinstance(op, ops.Opaque):
         return op.operands if op.code.aliases else []
-    return (
-        []
-        if isinstance(op, _LOOK_ONLY | ops.Disjoint | ops.Distinct | ops.Address)
-        else op.operands
-    )
+    return [] if isinstance(op, _LOOK_ONLY) else op.operands
 
 
 def escaping_arrays(function: Function) -> set[Value]:

@@ -44,10 +44,6 @@ def known(value: Typed | None) -> Any:
     return number
 
 
-def index_tuple(type_: NumbaType, values: Shape) -> Typed:
-    return Typed(type_, tuple(values))
-
-
 def is_complex(array: Typed) -> bool:
     return isinstance(array.type.dtype, types.Complex)
 
