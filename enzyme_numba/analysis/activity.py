@@ -67,6 +67,10 @@ class Activity:
                 makers = (root.owner for root in self.aliases.roots[op.array])
                 views = [maker for maker in makers if isinstance(maker, ops.Opaque)]
                 yield [op.value, *views], self._nodes([op.array])
+            case ops.Shuffle():
+                yield self._nodes([op.value]), self._nodes(op.results)
+            case ops.Atomic():
+                yield self._nodes([op.array, *op.args]), self._nodes([op.array, op.result])
             case ops.MatMul():
                 yield self._nodes([op.a, op.b]), self._nodes([op.out])
             case ops.Opaque():

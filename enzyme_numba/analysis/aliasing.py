@@ -35,6 +35,7 @@ class Aliases:
         self.roots: dict[Value, set[Value]] = defaultdict(set)
         self.contents: dict[Value, set[Value]] = defaultdict(set)  # Roots that a root refers to.
         self._touched: dict[tuple[Op, bool], set[Value]] = {}
+        self._exchanged: dict[Op, set[Value]] = {}
         for parameter in _references(function.body.args):
             self.roots[parameter].add(parameter)
         relevant = [op for op in function.body.walk() if self._moves_references(op)]
@@ -54,7 +55,7 @@ class Aliases:
             if is_reference(target.type):
                 self.roots[target] |= self.roots[source]
         match op:
-            case ops.Alloc():
+            case ops.Alloc() | ops.Clone():
                 self.roots[op.result].add(op.result)
             case ops.Alias() | ops.CacheGrow():
                 self.roots[op.result] |= self.roots[op.operands[0]]
@@ -96,9 +97,23 @@ class Aliases:
             arrays = op.effects().writes if writing else op.effects().reads
             found = self.reach(arrays) if isinstance(op, ops.Opaque) else set()
             found.update(*(self.roots[array] for array in arrays))
+            if isinstance(op, ops.Barrier) and (launch := ops.launch_around(op)):
+                found |= self.exchanged_in(launch)
             found.update(*(self._touched_by(inner, writing) for r in op.regions for inner in r.ops))
             self._touched[op, writing] = found
         return self._touched[op, writing]
+
+    def exchanged_in(self, launch: ops.Launch) -> set[Value]:
+        """The roots through which threads may pass values to each other."""
+        if launch not in self._exchanged:
+            written, observed = set[Value](), set[Value]()
+            for op in launch.body.walk():
+                effects = op.effects()
+                written |= self.reach(effects.writes)
+                if not isinstance(op, ops.ADDS):
+                    observed |= self.reach(effects.reads + effects.writes)
+            self._exchanged[launch] = set(filter(launch.shares, written & observed))
+        return self._exchanged[launch]
 
     def writes_to(self, op: Op, array: Value) -> bool:
         return not self.written_by(op).isdisjoint(self.roots[array])

@@ -16,6 +16,7 @@ _LOOK_ONLY = (
     | ops.Disjoint
     | ops.Distinct
     | ops.Address
+    | ops.Clone
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 
 from ..ir import ops
 from ..ir.core import Function, Op, Value
@@ -16,20 +17,28 @@ _INDEXED = ops.Access | ops.MappedAccess
 
 
 class Overwrites:
-    def __init__(self, function: Function, aliases: Aliases) -> None:
-        self.aliases, self.ranges = aliases, Ranges()
+    def __init__(
+        self, function: Function, aliases: Aliases, restored: Container[Value] = ()
+    ) -> None:
+        """The reverse sweep undoes each write to a `restored` array as it passes it."""
+        self.aliases, self.ranges, self.restored = aliases, Ranges(), restored
         self.position = {op: place for place, op in enumerate(function.body.walk())}
         self._answers: dict[tuple[Op, Value], bool] = {}
         self.writers: dict[Value, list[Op]] = defaultdict(list)
         for op in self.position:
-            for root in aliases.written_by(op) if not op.regions else ():
+            is_simple = not (op.regions or isinstance(op, ops.Barrier))
+            for root in aliases.written_by(op) if is_simple else ():
                 self.writers[root].append(op)
 
     def after(self, reader: Op, array: Value) -> bool:
         """Whether anything that runs after `reader` may write to what it read from `array`."""
         if (reader, array) not in self._answers:
             writers = (op for root in self.aliases.roots[array] for op in self.writers[root])
-            self._answers[reader, array] = any(self._may_overwrite(op, reader) for op in writers)
+            self._answers[reader, array] = (
+                any(self.aliases.writes_to(op, array) for op in reader.parent.ops)
+                if array in self.restored
+                else any(self._may_overwrite(op, reader) for op in writers)
+            )
         return self._answers[reader, array]
 
     def note_repeatable(self, read: ops.Load) -> None:
@@ -44,6 +53,8 @@ class Overwrites:
 
     def _may_overwrite(self, writer: Op, reader: Op) -> bool:
         shared = [op for op in reader.ancestors() if op in writer.ancestors()]
+        if self._is_at_any_time(writer):
+            return True
         loops: list[Op | None] = [op for op in shared if isinstance(op, REPEATING)]
         source = (
             None if isinstance(writer, ops.Opaque) else base_of(writer.effects().writes[0]).owner
@@ -57,11 +68,25 @@ class Overwrites:
         occasions = loops + [None] * (self.position[writer] > self.position[reader])
         return not all(self._misses(writer, reader, loop, shared) for loop in occasions)
 
+    def _is_at_any_time(self, writer: Op) -> bool:
+        """Whether it is an update that threads of other blocks may still be making."""
+        launch = ops.launch_around(writer) if isinstance(writer, ops.ADDS | ops.Atomic) else None
+        return bool(launch and not all(map(launch.encloses, self.aliases.written_by(writer))))
+
+    def _is_by_other_threads(self, writer: ops.Access | ops.MappedAccess) -> bool:
+        """Whether a barrier lets threads overwrite what others read, whatever their own indices."""
+        launch = ops.launch_around(writer)
+        if not (launch and launch.body.find(ops.Barrier)):
+            return False
+        return any(map(launch.shares, self.aliases.roots[writer.array]))
+
     def _misses(self, writer: Op, reader: Op, loop: Op | None, shared: list[Op]) -> bool:
         """Whether on some axis the writer stays on one side of the element that was read."""
         if not (isinstance(writer, _INDEXED) and isinstance(reader, _INDEXED)):
             return False
         if writer.array is not reader.array or (loop and loop.encloses(writer.array)):
+            return False
+        if self._is_by_other_threads(writer):
             return False
         if isinstance(loop, ops.Generic) or getattr(loop, "descending", False):
             return False

@@ -54,6 +54,11 @@ class Polynomial:
             {atom for monomial in self.terms for atom in monomial}, key=hash, reverse=True
         )
 
+    def exceeds(self, other: Polynomial) -> bool:
+        """Whether it is `other` plus a number that is not negative."""
+        same = all(self.terms.get(m) == other.terms.get(m) for m in self.terms | other.terms if m)
+        return same and self.terms.get((), 0) >= other.terms.get((), 0)
+
     def split(self, atom: Value) -> tuple[Polynomial, Polynomial]:
         """The `slope` and the `rest` with `self == slope * atom + rest`."""
         with_atom = ((m, m.index(atom), c) for m, c in self.terms.items() if atom in m)

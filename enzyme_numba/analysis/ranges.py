@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..ir import ops
-from ..ir.core import Block, Op, Value
+from ..ir.core import Block, Op, Value, constant
 from ..ir.types import BOOL, I64
 from .polynomials import Polynomial, Polynomials, literal
 
@@ -23,7 +23,28 @@ def axes_of(op: Op) -> list[tuple[Value, Value | None]]:
 
 def _counts_around(value: Value) -> dict[Value, Value | None]:
     owner = value.owner.owner if isinstance(value.owner, Block) else None
+    if isinstance(owner, ops.Launch):
+        return dict(zip(owner.body.args, [*map(constant, owner.block), *owner.grid]))
     return dict(axes_of(owner)) if owner else {}
+
+
+def _comparisons(condition: Value, holds: bool) -> Iterator[tuple[ops.Apply, bool]]:
+    op = condition.owner
+    if not isinstance(op, ops.Apply):
+        return
+    if op.name == "not" or op.name == ("and" if holds else "or"):
+        for arg in op.args:
+            yield from _comparisons(arg, holds != (op.name == "not"))
+    else:
+        yield op, holds
+
+
+def conditions_holding(block: Block) -> Iterator[tuple[ops.Apply, bool]]:
+    """The tests whose outcome is known whenever `block` runs, each with that outcome."""
+    while (op := block.owner) is not None:
+        if isinstance(op, ops.If):
+            yield from _comparisons(op.condition, block is op.then)
+        block = op.parent
 
 
 class Ranges:
@@ -59,21 +80,19 @@ class Ranges:
         if block not in self._facts:
             op, own = block.owner, []
             if isinstance(op, ops.If):
-                own = list(self._implied(op.condition, block is op.then))
+                tests = _comparisons(op.condition, block is op.then)
+                own = [gap for test in tests for gap in self._gaps(*test)]
+            elif isinstance(op, ops.Launch):
+                own = [self.polynomials[count] - 1 for count in op.grid]
             elif op is not None:
                 own = [self.polynomials[count] - 1 for _, count in axes_of(op) if count is not None]
             self._facts[block] = own + (self._facts_in(op.parent) if op else [])
         return self._facts[block]
 
-    def _implied(self, condition: Value, holds: bool) -> Iterator[Polynomial]:
-        op = condition.owner
-        if not isinstance(op, ops.Apply):
-            return
-        if op.name == "not" or op.name == ("and" if holds else "or"):
-            for arg in op.args:
-                yield from self._implied(arg, holds != (op.name == "not"))
-        elif op.name in ("lt", "le") and op.args[0].type == I64:
-            gap = self.polynomials[op.args[1]] - self.polynomials[op.args[0]] - (op.name == "lt")
+    def _gaps(self, test: ops.Apply, holds: bool) -> Iterator[Polynomial]:
+        if test.name in ("lt", "le") and test.args[0].type == I64:
+            low, high = (self.polynomials[arg] for arg in test.args)
+            gap = high - low - (test.name == "lt")
             yield gap if holds else gap * -1 - 1
 
     def _prove(self, claim: Polynomial, facts: list[Polynomial]) -> bool:
@@ -83,6 +102,8 @@ class Ranges:
         self._effort -= 1
         if self._effort < 0:
             return False
+        if any(claim.exceeds(fact) for fact in facts):
+            return True
         atom = claim.atoms[0]
         slope, rest = claim.split(atom)
         upper = not self._prove(slope, facts)

@@ -21,6 +21,7 @@ from .min_cut import NEVER, Choice, values_to_recompute
 from .tape import Tape
 
 _COST_PER_BYTE = 1.5  # Of a trip through the tape for one loop, in additions.
+_COST_PER_BYTE_ON_GPU = 20
 _COST_OF_REFERENCE = 64
 
 
@@ -81,9 +82,12 @@ class _Planner:
 
     def cost_per_byte(self, block: Block) -> float:
         """Each further loop multiplies the tape, and pushes it further from the processor."""
-        loops = 0
+        assert block.owner
+        loops, in_kernel = 0, ops.launch_around(block.owner) is not None
         while block in self.taped and block.owner:
             loops, block = loops + len(axes_of(block.owner)), block.owner.parent
+        if in_kernel:
+            return _COST_PER_BYTE_ON_GPU * loops
         return _COST_PER_BYTE * (loops if block.owner is None else loops / 4)
 
     def is_private(self, value: Value) -> bool:

@@ -14,7 +14,8 @@ from ..ir.types import holds_floats, is_float, is_reference
 
 
 def zeros_like(array: Value) -> Value:
-    return b.alloc(array.element_type, b.shape_of(array), zeroed=True)
+    kind = ops.SharedAlloc if isinstance(array.owner, ops.SharedAlloc) else ops.Alloc
+    return b.one(kind(array.element_type, b.shape_of(array), zeroed=True))
 
 
 class WithShadows(Rewriter):

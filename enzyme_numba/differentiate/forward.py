@@ -16,23 +16,26 @@ from .partials import partial
 from .rules import derive_tangents
 
 
-def with_tangents(function: Function, inputs: Sequence[int]) -> Function:
+def with_tangents(function: Function, inputs: Sequence[int], in_place: bool = False) -> Function:
     """Takes the tangents of the parameters at `inputs` after the parameters themselves, and returns
-    those of the floating-point results after the results. It leaves the given tangents as they are.
+    those of the floating-point results after the results.
+
+    The given tangents stay as they are, or with `in_place` end as those of the final contents.
     """
     body = function.body
     seeded = [body.args[k] for k in inputs]
-    activity = Activity(function, seeded, body.yields)
+    kept = [arg for arg in seeded if in_place and is_reference(arg.type)]
+    activity = Activity(function, seeded, [*body.yields, *kept])
     forward = _Forward(activity, contraction_products(function))
     written = set().union(*map(activity.aliases.written_by, body.ops))
-    writes_arguments = not written.isdisjoint(body.args)
+    copies_seeds = not (in_place or written.isdisjoint(body.args))
 
     def differentiated(*parameters: Value) -> Sequence[Value]:
         args, seeds = parameters[: len(body.args)], parameters[len(body.args) :]
         for old, seed in zip(seeded, seeds):
             # A seed may be the very array that is written, so any written argument counts.
             forward.duals[old] = (
-                b.copy_of(seed) if is_reference(old.type) and writes_arguments else seed
+                b.copy_of(seed) if is_reference(old.type) and copies_seeds else seed
             )
         for old, new in zip(body.args, args):
             if old not in forward.duals and activity.has_shadow(old):
@@ -76,7 +79,9 @@ class _Forward(WithShadows):
                 self.repeat_on_duals(op)
             case ops.Write() | ops.MappedWrite() if self.has_dual(op.array):
                 self.repeat_on_duals(op)
-            case ops.Load() | ops.Element() | ops.Select() | ops.Cast() if self.has_dual(op.result):
+            case ops.Load() | ops.Element() | ops.Select() | ops.Cast() | ops.Shuffle() if (
+                self.has_dual(op.result)
+            ):
                 self.repeat_on_duals(op)
             case _:
                 super().derive(op)

@@ -53,7 +53,9 @@ def plan_replay(loop: ops.For, activity: Activity, overwrites: Overwrites) -> Re
     for write in replay.writes:
         if not isinstance(write, ops.Write | ops.MappedWrite) or is_reference(write.value.type):
             return None
-        if any(map(loop.encloses, aliases.roots[write.array])):
+        if write.array in overwrites.restored or any(
+            map(loop.encloses, aliases.roots[write.array])
+        ):
             return None
     for read in unrepeatable(loop, overwrites):
         if not isinstance(read, ops.READS) or is_reference(read.result.type):

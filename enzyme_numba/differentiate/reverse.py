@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import singledispatch
 
 from ..analysis.activity import Activity
+from ..analysis.collisions import Collisions
 from ..analysis.escapes import escaping_arrays
 from ..analysis.overwrites import Overwrites
 from ..ir import builder as b
@@ -21,44 +22,62 @@ from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
 from .partials import partial
 from .replay import plan_replay
-from .sweep_fusion import postponed
+from .restoring import restored_arrays
+from .sweep_fusion import postponed, turns_in_place
 
 
-def with_gradient(function: Function, inputs: Sequence[int]) -> Function:
-    """Also returns the gradient of the first result with respect to the parameters at `inputs`."""
-    function, shadows = _add_shadows(function, inputs)
+def with_gradient(function: Function, inputs: Sequence[int], in_place: bool = False) -> Function:
+    """Also returns the gradient of the first result with respect to the parameters at `inputs`.
+
+    With `in_place`, the arrays among those are outputs too. Their shadows follow the parameters
+    instead of the results, and go from the cotangent of the final contents to that of the initial.
+    """
+    arrays = [k for k in inputs if not is_float(function.body.args[k].type)]
+    outputs = arrays if in_place else []
+    function, shadows = _add_shadows(
+        function, _activity(function, inputs, outputs), arrays, outputs
+    )
     body = function.body
-    sweep = ReverseSweep(function, _activity(function, inputs), shadows)
+    sweep = ReverseSweep(function, _activity(function, inputs, outputs), shadows)
     with b.appending(body, nested=False):
-        sweep.add_adjoint(body.yields[0], constant(1, body.yields[0].type))
+        for result in body.yields[:1]:
+            sweep.add_adjoint(result, constant(1, result.type))
         sweep.reverse(body, fused=True)
-    wanted = (body.args[k] for k in inputs)
+    wanted = (body.args[k] for k in inputs if k not in outputs)
     body.yields += tuple(sweep.adjoint(x) if is_float(x.type) else shadows[x] for x in wanted)
     plan_caches(sweep.mirrors, sweep.overwrites, sweep.escaping, set(shadows.values()))
     return function
 
 
-def _activity(function: Function, inputs: Sequence[int]) -> Activity:
-    return Activity(function, [function.body.args[k] for k in inputs], function.body.yields[:1])
+def _activity(function: Function, inputs: Sequence[int], outputs: Sequence[int]) -> Activity:
+    args, results = function.body.args, function.body.yields[:1]
+    return Activity(function, [args[k] for k in inputs], [*results, *(args[k] for k in outputs)])
 
 
-def _add_shadows(function: Function, inputs: Sequence[int]) -> tuple[Function, dict[Value, Value]]:
-    copier = WithShadows(_activity(function, inputs))
+def _add_shadows(
+    function: Function, activity: Activity, wanted: Sequence[int], given: Sequence[int]
+) -> tuple[Function, dict[Value, Value]]:
+    copier, parameters = WithShadows(activity), function.body.args
 
     def body(*args: Value) -> Sequence[Value]:
-        for k, (old, new) in enumerate(zip(function.body.args, args)):
-            if copier.has_dual(old) or (k in inputs and not is_float(old.type)):
+        copier.duals.update(zip((parameters[k] for k in given), args[len(parameters) :]))
+        for k, (old, new) in enumerate(zip(parameters, args)):
+            if k not in given and (copier.has_dual(old) or k in wanted):
                 copier.duals[old] = zeros_like(new)
-        return copier.inline(function.body, args)
+        return copier.inline(function.body, args[: len(parameters)])
 
-    copy = b.function(function.name, [arg.type for arg in function.body.args], body)
+    types = [arg.type for arg in (*parameters, *(parameters[k] for k in given))]
+    copy = b.function(function.name, types, body)
     return copy, {copier[old]: shadow for old, shadow in reversed(copier.duals.items())}
 
 
 class ReverseSweep:
     def __init__(self, function: Function, activity: Activity, shadows: dict[Value, Value]) -> None:
         self.activity, self.shadows = activity, shadows
-        self.overwrites = Overwrites(function, activity.aliases)
+        self.collisions = Collisions(activity.aliases)
+        self.restored = restored_arrays(function, self.collisions)
+        self.overwrites = Overwrites(function, activity.aliases, self.restored)
+        self.to_reverse = activity.active | self.restored
         self.escaping = escaping_arrays(function)
         self.exempt = contraction_products(function)
         self.adjoints: dict[Value, Value] = {}
@@ -82,10 +101,16 @@ class ReverseSweep:
             seeded = any(not is_zero(self.adjoint(x)) for x in self.active_floats(op.results))
             # An opaque op can fill a new array with active values, and write to no other.
             changed = self.activity.aliases.written_by(op).union(op.walk())
-            if seeded or not self.activity.active.isdisjoint(changed):
+            if seeded or not changed.isdisjoint(self.to_reverse):
                 with b.located(op.location):
-                    if not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op)):
-                        adjoint_of(op, self)
+                    self.reverse_op(op, fused, seeded)
+
+    def reverse_op(self, op: Op, fused: bool, seeded: bool) -> None:
+        if fused and op is op.parent.ops[-1] and turns_in_place(op, self.activity, self.collisions):
+            for value, amount in self.reverse_in_place(op, self.seeds(op)):
+                self.add_adjoint(value, amount)
+        elif not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op)):
+            adjoint_of(op, self)
 
     def reverse_region(
         self, block: Block, seeds: Iterable[Value], wanted: Sequence[Value]
@@ -200,12 +225,22 @@ def _load(op: ops.Load, sweep: ReverseSweep) -> None:
 @adjoint_of.register
 def _write(op: ops.Write, sweep: ReverseSweep) -> None:
     """An overwritten element no longer affects the result, so its adjoint restarts at zero."""
-    if not is_float(op.value.type):
+    if op.array in sweep.restored:
+        with b.inserting(op.parent, op.parent.ops.index(op)):
+            (before,) = b.place(op.as_kind(ops.Load))
+        b.emit(op.as_kind(ops.Store, value=before))
+    if not (is_float(op.value.type) and sweep.activity.is_active(op.array)):
         return
-    shadow = sweep.shadows[op.array]
-    sweep.add_adjoint(op.value, b.one(ops.Load(shadow, op.indices, mask=op.mask)))
-    if isinstance(op, ops.Store):
-        b.emit(ops.Store(shadow, op.indices, zero(op.value.type), mask=op.mask))
+    element = ops.Load(sweep.shadows[op.array], op.indices, mask=op.mask)
+    nothing = zero(op.value.type)
+    if isinstance(op, ops.Store) and ops.launch_around(op):
+        # Of threads that store the same value in one place, only one may take its cotangent.
+        amount = b.one(element.as_kind(ops.Atomic, name="exch", args=(nothing,)))
+    else:
+        amount = b.one(element)
+        if isinstance(op, ops.Store):
+            b.emit(element.as_kind(ops.Store, value=nothing))
+    sweep.add_adjoint(op.value, amount)
 
 
 @adjoint_of.register
@@ -248,6 +283,29 @@ def _if(op: ops.If, sweep: ReverseSweep) -> None:
         for arm in op.regions
     ]
     sweep.add_adjoints(captured, b.emit(op.but(then=arms[0], otherwise=arms[1])))
+
+
+@adjoint_of.register
+def _barrier(op: ops.Barrier, sweep: ReverseSweep) -> None:
+    b.emit(ops.Barrier())
+
+
+@adjoint_of.register
+def _shuffle(op: ops.Shuffle, sweep: ReverseSweep) -> None:
+    """Each lane collects the cotangents of the lanes that took its value."""
+    amount, launch = sweep.adjoint(op.result), ops.launch_around(op)
+    assert launch
+    own = launch.thread_number(launch.thread_index) & ops.WARP_SIZE - 1
+
+    def from_lane(lane: Value) -> list[Value]:
+        source, theirs = (b.one(ops.Shuffle(x, "index", lane)) for x in (op.amount, amount))
+        return [b.select((source & ops.WARP_SIZE - 1).equals(own), theirs, zero(amount.type))]
+
+    if op.mode == "index":
+        (taken,) = b.for_loop(ops.WARP_SIZE, from_lane)
+    else:
+        taken = b.one(op.but(value=amount, amount=-op.amount if op.mode == "rotate" else op.amount))
+    sweep.add_adjoint(op.value, taken)
 
 
 @adjoint_of.register

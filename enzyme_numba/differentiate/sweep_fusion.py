@@ -5,10 +5,36 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ..analysis.activity import Activity
+from ..analysis.collisions import Collisions
 from ..analysis.overwrites import Overwrites
 from ..ir import ops
 from ..ir.core import Op, Value
 from ..ir.types import is_reference
+
+
+def turns_in_place(op: Op, activity: Activity, collisions: Collisions) -> bool:
+    """Whether each pass through the last op of a kernel's forward sweep can be reversed at once."""
+    if isinstance(op, ops.Launch | ops.If):
+        return isinstance(op, ops.Launch) or ops.launch_around(op) is not None
+    if not (isinstance(op, ops.For) and ops.launch_around(op)):
+        return False
+    if any(map(activity.is_active, op.carried)):
+        return False
+    if any(isinstance(inner, ops.Collective | ops.Generic) for inner in op.walk()):
+        return False
+    accesses = [
+        access
+        for access in op.body.find(ops.Access)
+        if not all(map(op.encloses, activity.aliases.roots[access.array]))
+    ]
+    return not any(
+        collisions.between_iterations(op, write, other)
+        for write in accesses
+        if write.effects().writes and activity.is_active(write.array)
+        for other in accesses
+        if not (isinstance(write, ops.Accumulate) and isinstance(other, ops.Accumulate))
+    )
 
 
 @contextmanager
@@ -25,7 +51,10 @@ def postponed(op: Op, seeds: Sequence[Value], overwrites: Overwrites) -> Iterato
             waiting.update(other.results)
             dependents.append(other)
     movable = all(
-        other.pure or (isinstance(other, ops.Raise) and other.implicit) for other in dependents
+        other.pure
+        or (isinstance(other, ops.Raise) and other.implicit)
+        or _is_final_write(other, later, dependents, overwrites)
+        for other in dependents
     )
     if not (movable and waiting.isdisjoint(seeds) and _is_self_contained(op, later, overwrites)):
         yield False
@@ -34,6 +63,17 @@ def postponed(op: Op, seeds: Sequence[Value], overwrites: Overwrites) -> Iterato
     block.ops = [*(other for other in block.ops if other not in moving), op]
     yield True
     block.ops += dependents
+
+
+def _is_final_write(
+    write: Op, later: Sequence[Op], moving: Sequence[Op], overwrites: Overwrites
+) -> bool:
+    """Whether it is a thread's output, which nothing that stays behind looks at."""
+    if not (isinstance(write, ops.Write) and ops.launch_around(write)):
+        return False
+    aliases, after = overwrites.aliases, later[later.index(write) :]
+    touched = (aliases.read_by(op) | aliases.written_by(op) for op in after if op not in moving)
+    return all(map(aliases.roots[write.array].isdisjoint, touched))
 
 
 def _is_self_contained(op: Op, later: Sequence[Op], overwrites: Overwrites) -> bool:

@@ -40,9 +40,9 @@ class Typer(CPUDispatcher):
     Helpers are nearly always inlined, so their machine code is made only if someone asks for it.
     """
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, pipeline: type[TypeOnly] | None = None) -> None:
         options = {k: v for k, v in original.targetoptions.items() if k != "parallel"}
-        super().__init__(original.py_func, original.locals, options, pipeline_class=_TypeOnly)
+        super().__init__(original.py_func, original.locals, options, pipeline or TypeOnly)
         self.original = original
         self.bodies: dict[Any, TypedBody] = {}
 
@@ -130,10 +130,12 @@ class _KeepBody(FunctionPass):
         return True
 
 
-class _TypeOnly(compiler.CompilerBase):
+class TypeOnly(compiler.CompilerBase):
+    swaps_callees: type[FunctionPass] = _UseTypers
+
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
-        passes.add_pass(_UseTypers)
+        passes.add_pass(self.swaps_callees)
         passes.add_pass(typed_passes.NopythonTypeInference)
         passes.add_pass(typed_passes.PreLowerStripPhis)
         passes.add_pass(typed_passes.InlineOverloads)

@@ -23,6 +23,7 @@ class Call(NamedTuple):
     callee: Any
     result: NumbaType
     lifting: bool = False  # A derivative is known to flow through the call.
+    site: Any = None  # The statement, which is the same each time that its function is inlined.
 
 
 class Deferred(NamedTuple):

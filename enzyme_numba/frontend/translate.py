@@ -489,7 +489,7 @@ class _Statement:
         kwargs: Variables | None = None,
         result: NumbaType = None,
     ) -> Typed:
-        call = Call(self.frame, callee, result or self.result_type, self.lifting)
+        call = Call(self.frame, callee, result or self.result_type, self.lifting, self.statement)
         for rule in models:
             try:
                 _signature_of(rule).bind(call, *args, **kwargs or {})

@@ -318,6 +318,11 @@ class Op:
             yield owner
             owner = owner.parent.owner
 
+    def up_to(self, outer: Op) -> list[Op]:
+        """The ops around this one, innermost first, as far as `outer`."""
+        around = list(self.ancestors())
+        return around[: around.index(outer) + 1]
+
     def encloses(self, value: Value) -> bool:
         """Whether `value` is defined in one of this op's regions."""
         block = value.block

@@ -28,8 +28,14 @@ LIBM = {
     for arity, names in _LIBM.items()
     for name in names.split()
 }
+# Only kernels use these.
+LIBDEVICE = {"rsqrt": Primitive(1, "f", 4)} | {
+    name: Primitive(1, "f", LIBM_COST) for name in ["erfinv", "erfcinv", "erfcx", "j0", "j1", "y0", "y1"]
+}
 
-PRIMITIVES = LIBM | {
+PRIMITIVES = {
+    **LIBM,
+    **LIBDEVICE,
     "add": Primitive(2, "iuf", 1, operator.add),
     "sub": Primitive(2, "iuf", 1, operator.sub),
     "mul": Primitive(2, "iuf", 1, operator.mul),

@@ -57,3 +57,23 @@ class Rewriter:
 
     def region(self, block: Block) -> Block:
         return b.region([arg.type for arg in block.args], lambda *args: self.inline(block, args))
+
+
+class Recomputer(Rewriter):
+    """Computes again, in the current block, values that only pure ops make from what it can see."""
+
+    def __init__(self, is_visible: Callable[[Value], bool]) -> None:
+        super().__init__()
+        self.is_visible = is_visible
+
+    def can_make(self, value: Value) -> bool:
+        op = value.owner
+        if value in self.copies or self.is_visible(value):
+            return True
+        return isinstance(op, Op) and op.pure and all(map(self.can_make, op.operands))
+
+    def __getitem__(self, value: Value) -> Value:
+        if value not in self.copies and not self.is_visible(value):
+            assert isinstance(value.owner, Op)
+            self.run([value.owner])
+        return super().__getitem__(value)

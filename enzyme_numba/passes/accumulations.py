@@ -9,7 +9,7 @@ from typing import Any
 from ..analysis.aliasing import Aliases
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Function, Op, zero
+from ..ir.core import TRUE, Function, Op, Value, zero
 from ..ir.types import I64
 from .loops import added
 
@@ -56,7 +56,7 @@ def promote_accumulations(function: Function) -> Function:
         ]
         used = set().union(*map(aliases.read_by, others), *map(aliases.written_by, others))
         for op in loop.body.find(ops.Accumulate):
-            path = _up_to(op, loop)
+            path = op.up_to(loop)
             fixed = not any(map(loop.encloses, (op.array, *op.indices))) and op.lanes == 1
             direct = all(isinstance(outer, ops.If) for outer in path[:-1])
             if fixed and direct and used.isdisjoint(aliases.roots[op.array]):
@@ -64,16 +64,11 @@ def promote_accumulations(function: Function) -> Function:
     return function
 
 
-def _up_to(op: Op, loop: Op) -> list[Op]:
-    ancestors = list(op.ancestors())
-    return ancestors[: ancestors.index(loop) + 1]
-
-
-def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
-    """The element may be out of bounds if the accumulation never runs, so that is counted too."""
-    block, loop = op.parent, path[-1]
-    assert isinstance(loop, ops.For)
-    steady = len(path) == 1 and not loop.encloses(op.mask)
+def summed_outside(op: ops.Accumulate, path: Sequence[Op]) -> tuple[Value, Value]:
+    """Remove `op` from the branches and loops of `path`, which then yield what it would have
+    added, and how often.
+    """
+    block = op.parent
     block.ops.remove(op)
     with b.appending(block, nested=False):
         found = [b.select(op.mask, op.value, zero(op.value.type)), b.cast(op.mask, I64)]
@@ -81,9 +76,17 @@ def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
         for region in outer.regions:
             region.yields += tuple(found if region is block else (zero(x.type) for x in found))
         block, found = outer.parent, [outer.add_result(value.type) for value in found]
-    with b.inserting(block, block.ops.index(loop) + 1), b.located(op.location):
-        ran = op.mask & (loop.count > 0) if steady else found[1] > 0
-        b.emit(op.but(value=found[0], mask=ran))
+    return found[0], found[1]
+
+
+def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
+    """The element may be out of bounds if the accumulation never runs, so that is counted too."""
+    loop = path[-1]
+    assert isinstance(loop, ops.For)
+    steady = len(path) == 1 and not loop.encloses(op.mask)
+    total, times = summed_outside(op, path)
+    with b.inserting(loop.parent, loop.parent.ops.index(loop) + 1), b.located(op.location):
+        b.emit(op.but(value=total, mask=op.mask & (loop.count > 0) if steady else times > 0))
 
 
 def expand_accumulations(function: Function) -> Function:

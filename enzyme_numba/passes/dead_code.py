@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import TypeVar
 
+from ..analysis.aliasing import Aliases
 from ..analysis.escapes import base_of, escaping_arrays
 from ..analysis.flows import flows, reachable
 from ..ir import ops
@@ -19,19 +20,52 @@ Node = Value | Op | tuple[Value]  # The last is the contents of an array.
 def remove_dead_code(function: Function) -> Function:
     """Writes to a new array that is never read are dead too. Loops are assumed to end."""
     escaping = escaping_arrays(function)
-    needs: dict[Node, list[Node]] = defaultdict(list)
+    needs = _needs_of_values(function.body)
     observed: list[Node] = [*function.body.yields]
     for op in function.body.walk():
-        for user, used in _dependences(op):
-            needs[user].append(used)
         effects = op.effects()
         for array in map(base_of, effects.writes):
             private = isinstance(array.owner, ops.Alloc) and array not in escaping
             (needs[array,] if private else observed).append(op)
+        needs[op] += [(base_of(array),) for array in _looked_at(op)]
         if effects.raises or effects.external:
             observed.append(op)
     _sweep(function.body, reachable(observed, needs))
     return function
+
+
+def keep_only(block: Block, wanted: Iterable[Op | Value], aliases: Aliases) -> None:
+    """Cut a block down to what some of its ops and values need, and the checks that guard them."""
+    needs = _needs_of_values(block)
+    simple = [op for op in block.walk() if not op.regions]
+    writers = [
+        (k, op, aliases.written_by(op)) for k, op in enumerate(simple) if op.effects().writes
+    ]
+    for position, op in enumerate(simple):
+        if seen := aliases.reach(_looked_at(op)):
+            loops = {outer for outer in op.ancestors() if isinstance(outer, ops.Loop | ops.Generic)}
+            needs[op] += [
+                writer
+                for place, writer, roots in writers
+                if roots & seen and (place < position or not loops.isdisjoint(writer.ancestors()))
+            ]
+    guards = (op for op in simple if isinstance(op, ops.Barrier) or op.effects().raises)
+    _sweep(block, reachable([*wanted, *guards], needs))
+
+
+def _looked_at(op: Op) -> list[Value]:
+    """An op that only adds to an array takes nothing from it."""
+    effects = op.effects()
+    only_adds = () if op.results or isinstance(op, ops.Opaque) else effects.writes
+    return [array for array in effects.reads if array not in only_adds]
+
+
+def _needs_of_values(block: Block) -> dict[Node, list[Node]]:
+    needs: dict[Node, list[Node]] = defaultdict(list)
+    for op in block.walk():
+        for user, used in _dependences(op):
+            needs[user].append(used)
+    return needs
 
 
 def _dependences(op: Op) -> Iterator[tuple[Node, Node]]:
@@ -44,8 +78,6 @@ def _dependences(op: Op) -> Iterator[tuple[Node, Node]]:
         yield op, op.count if isinstance(op, ops.For) else op.body.yields[-1]
     else:
         yield from ((op, operand) for operand in op.operands)
-    written = op.effects().writes if not isinstance(op, ops.Opaque) else ()
-    yield from ((op, (base_of(array),)) for array in op.effects().reads if array not in written)
 
 
 def _sweep(block: Block, live: set[Node]) -> None:

@@ -42,6 +42,17 @@ def expand_active_calls(function: Function, inputs: Sequence[int], outputs: slic
     raise refusal(active[0].location, f"cannot differentiate {code.name}.", code.way_out)
 
 
+def expand_every_call(function: Function) -> Function:
+    """For a target that cannot run what Numba lowers. The calls that do not open up are left."""
+    for _ in range(_DEEPEST):
+        body = remove_dead_code(function).body
+        expander = _Expander({op for op in body.find(ops.Opaque) if not op.code.has_rule}, {})
+        function = expander.rewrite(function)
+        if not expander.progressed:
+            break
+    return remove_dead_code(function)
+
+
 class _Expander(Rewriter):
     """`origins` leads from the inside of a library function to the call that the user wrote."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..ir import builder as b
 from ..ir import ops
@@ -11,16 +11,19 @@ from ..ir.rewrite import Rewriter
 from ..ir.types import U64
 from ..library.vector_maths import VECTOR_MATHS
 
+Expansions = Mapping[str, Callable[..., Value]]
 
-def expand_scalars(function: Function) -> Function:
-    return _Expander().rewrite(function)
+
+def expand_scalars(function: Function, maths: Expansions = VECTOR_MATHS) -> Function:
+    """`maths` are the functions that the target has no good version of."""
+    return _Expander({**maths, **_EXPANSIONS}).rewrite(function)
 
 
 def _strong_mul(x: Value, y: Value) -> Value:
     return b.select(x.equals(0) | y.equals(0), 0, x * y)
 
 
-_EXPANSIONS: dict[str, Callable[..., Value]] = VECTOR_MATHS | {
+_EXPANSIONS: Expansions = {
     "strong_mul": _strong_mul,
     "detach": lambda x: x,
     "wrap": lambda index, length: b.select(index < 0, index + length, index),
@@ -28,11 +31,15 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = VECTOR_MATHS | {
 
 
 class _Expander(Rewriter):
+    def __init__(self, expansions: Expansions) -> None:
+        super().__init__()
+        self.expansions = expansions
+
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.Apply):
             args = self.all(op.args)
-            if op.name in _EXPANSIONS:
-                return [_EXPANSIONS[op.name](*args)]
+            if op.name in self.expansions:
+                return [self.expansions[op.name](*args)]
             if op.name == "abs" and op.result.scalar_type.kind != "f":
                 return [b.select(args[0] < 0, -args[0], args[0])]
         if isinstance(op, ops.CheckIndex):

@@ -64,12 +64,6 @@ class _Flat(NamedTuple):
         return element.bits // 8
 
 
-def _allocate(element: Type, shape: Sequence[Value], zeroed: bool = False) -> _Flat:
-    size = (b.product(shape),)
-    buffers = (b.one(ops.AllocBuffer(part, size, zeroed)) for part in flat_types([element]))
-    return _Flat.packed(buffers, ZERO, shape)
-
-
 def _interleaved(x: _Flat, y: _Flat) -> Value:
     """Whether two arrays share a row pitch and keep to different parts of each row."""
     pitch = abs(x.strides[0]) * x.item_size
@@ -142,7 +136,11 @@ class _Flattener(Rewriter):
 
     @lower.register
     def _(self, op: ops.Alloc) -> None:
-        self.arrays[op.result] = _allocate(op.element, self.all(op.shape), op.zeroed)
+        kind = ops.SharedBuffer if isinstance(op, ops.SharedAlloc) else ops.AllocBuffer
+        shape = self.all(op.shape)
+        size = (b.product(shape),)
+        buffers = (b.one(kind(part, size, op.zeroed)) for part in flat_types([op.element]))
+        self.arrays[op.result] = _Flat.packed(buffers, ZERO, shape)
 
     @lower.register
     def _(self, op: ops.Dim) -> None:

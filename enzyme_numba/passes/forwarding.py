@@ -74,7 +74,7 @@ class _Forwarder(Rewriter):
         results = b.emit(copy)
         if not isinstance(copy, ops.Store):
             self.unread = {c: s for c, s in self.unread.items() if not self.may_overlap(c, cell)}
-        if isinstance(copy, ops.Write):
+        if copy.effects().writes:
             self.known = {c: v for c, v in self.known.items() if not self.may_overlap(c, cell)}
         if isinstance(copy, ops.Store):
             block = b.open_blocks()[-1]

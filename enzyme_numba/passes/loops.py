@@ -8,12 +8,26 @@ from ..analysis.costs import size
 from ..analysis.polynomials import Polynomial, Polynomials
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import FALSE, ZERO, Function, Op, Value, constant, is_undef, number_of, zero
-from ..ir.rewrite import Rewriter
+from ..ir.core import (
+    FALSE,
+    ZERO,
+    Block,
+    Constant,
+    Function,
+    Op,
+    Value,
+    constant,
+    is_undef,
+    number_of,
+    zero,
+)
+from ..ir.rewrite import Recomputer, Rewriter
 from ..ir.types import I64, is_float
 
 _MOST_UNROLLED = 4
 _LARGEST_UNROLLED = 320
+_MOST_HALVINGS = 11
+_LARGEST_REPEATED = 1500
 
 
 def simplify_loops(function: Function) -> Function:
@@ -34,11 +48,36 @@ class _Loops(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.While) and op.body.yields[-1] is FALSE:
             return [*self.inline(op.body, [ZERO, *self.all(op.inits)])[:-1], constant(1)]
+        if isinstance(op, ops.While) and ops.launch_around(op) and (count := self.trips(op)):
+            return [*self.repeated(op, count), constant(count)]
         if isinstance(op, ops.For) and (count := number_of(self[op.count])) is not None:
             small = count <= _MOST_UNROLLED and count * size(op.body) <= _LARGEST_UNROLLED
             if count <= 1 or small:
                 return self.unrolled(op, range(count)[:: -1 if op.descending else 1])
         return self.tidied(op) if isinstance(op, ops.Loop) else super().visit(op)
+
+    def trips(self, op: ops.While) -> int | None:
+        """How often a loop runs, if constants decide that, as in a tree reduction over a block."""
+        outside = {value: self[value] for value in op.captures()}
+        known = dict(zip(op.carried, self.all(op.inits)))
+        with b.appending(Block(), nested=False):
+            for count in range(1, _MOST_HALVINGS + 1):
+                step = Recomputer(lambda value: not op.encloses(value))
+                step.copies = outside | known | {op.index: constant(count - 1)}
+                more = op.body.yields[-1]
+                if not (step.can_make(more) and isinstance(step[more], Constant)):
+                    return None
+                if step[more] is FALSE:
+                    return count if count * size(op.body) <= _LARGEST_REPEATED else None
+                pairs = zip(op.carried, op.updates)
+                known = {x: step[update] for x, update in pairs if step.can_make(update)}
+        return None
+
+    def repeated(self, op: ops.While, count: int) -> Sequence[Value]:
+        carried = self.all(op.inits)
+        for index in range(count):
+            carried = self.inline(op.body, [constant(index), *carried])[:-1]
+        return carried
 
     def unrolled(self, op: ops.For, indices: range) -> Sequence[Value]:
         carried, sums = self.all(op.inits), [zero(term.type) for term in op.terms]

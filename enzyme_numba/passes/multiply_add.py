@@ -17,6 +17,20 @@ def form_multiply_adds(function: Function) -> Function:
     return _MultiplyAdds().rewrite(function)
 
 
+def contract_products(function: Function) -> Function:
+    """Fuse the user's own additions, as CUDA does. Done first, it holds for both sweeps alike."""
+    return _Contractor().rewrite(function)
+
+
+class _Contractor(Rewriter):
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Apply) and op.name in ("add", "sub") and is_float(op.result.type):
+            x, y = self.all(op.args)
+            if arguments_of(x, "mul") or arguments_of(y, "mul"):
+                return [_sum(x, y if op.name == "add" else -y)]
+        return super().visit(op)
+
+
 def _sum(x: Value, y: Value) -> Value:
     if not is_float(x.type):
         return x + y

@@ -21,7 +21,8 @@ def privatise_scratch(function: Function) -> Function:
     for allocation in function.body.find(ops.Alloc):
         uses = users[allocation.result]
         accesses = [op for op in uses if isinstance(op, ops.Access | ops.MappedAccess)]
-        if allocation.result in escaping or not accesses or len(accesses) < len(uses):
+        shared = isinstance(allocation, ops.SharedAlloc)
+        if shared or allocation.result in escaping or not accesses or len(accesses) < len(uses):
             continue
         nest = _filling_nest(allocation, accesses[0], polynomials)
         if (

@@ -28,7 +28,7 @@ def _zero_where_skipped(function: Function) -> set[Value]:
     for op in function.body.walk():
         if isinstance(op, ops.Select | ops.If):
             starts += (target for source, target in flows(op) if is_zero(source))
-        elif isinstance(op, ops.For | ops.Generic):
+        elif isinstance(op, ops.For | ops.Generic | ops.Launch):
             starts += op.sums if isinstance(op, ops.For) else op.results
         is_linear = type(op) is ops.Cast or (isinstance(op, ops.Apply) and op.name in _KEEPS_ZERO)
         for source, target in [(x, op.result) for x in op.operands] if is_linear else flows(op):

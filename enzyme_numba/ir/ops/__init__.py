@@ -24,6 +24,22 @@ from .arrays import (
 )
 from .control import CheckIndex, For, If, Loop, Parallel, Raise, ThreadCount, While
 from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
+from .gpu import (
+    WARP_SIZE,
+    Atomic,
+    Ballot,
+    Barrier,
+    Clone,
+    Collective,
+    CountingBarrier,
+    InStep,
+    Launch,
+    SharedAlloc,
+    SharedBuffer,
+    Shuffle,
+    SubBuffer,
+    launch_around,
+)
 from .opaque import TRY, Foreign, Global, Opaque
 from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Reduce, Select, Shift
 
@@ -36,6 +52,7 @@ __all__ = [
     "OVERWRITES",
     "READS",
     "TRY",
+    "WARP_SIZE",
     "Access",
     "Accumulate",
     "AddTo",
@@ -45,6 +62,9 @@ __all__ = [
     "AllocBuffer",
     "Apply",
     "Assign",
+    "Atomic",
+    "Ballot",
+    "Barrier",
     "Bitcast",
     "CacheAlloc",
     "CacheGrow",
@@ -52,6 +72,9 @@ __all__ = [
     "CacheStore",
     "Cast",
     "CheckIndex",
+    "Clone",
+    "Collective",
+    "CountingBarrier",
     "Dim",
     "Disjoint",
     "Distinct",
@@ -64,7 +87,9 @@ __all__ = [
     "GenericAdjoint",
     "Global",
     "If",
+    "InStep",
     "LaneNumbers",
+    "Launch",
     "Load",
     "Loop",
     "MappedAccess",
@@ -76,10 +101,15 @@ __all__ = [
     "Reduce",
     "Reshape",
     "Select",
+    "SharedAlloc",
+    "SharedBuffer",
     "Shift",
+    "Shuffle",
     "Store",
+    "SubBuffer",
     "ThreadCount",
     "View",
     "While",
     "Write",
+    "launch_around",
 ]

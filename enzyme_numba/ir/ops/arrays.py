@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..core import TRUE, AffineMap, AnyOp, Effects, Op, Value
 from ..types import BOOL, I64, ArrayType, BufferType, ScalarType, Type, fits
@@ -142,7 +143,7 @@ class Access(Op):
     steps: tuple[Value, ...] = field(default=(), kw_only=True)
     lanes: int = field(default=1, kw_only=True)
 
-    def as_kind(self, kind: type[AnyOp], **more: Value) -> AnyOp:
+    def as_kind(self, kind: type[AnyOp], **more: Any) -> AnyOp:
         """Another kind of access to the same elements."""
         place = {
             name: getattr(self, name) for name in ("array", "indices", "mask", "steps", "lanes")

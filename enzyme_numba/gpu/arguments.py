@@ -1,0 +1,164 @@
+"""Between Python's values and the flattened parts that a program takes (see `frontend.values`)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, typeof, types
+from numba.np.numpy_support import as_dtype
+
+from ..errors import UnsupportedError
+from ..frontend.values import NumbaType, fields_of, is_number, is_singleton
+from .arrays import DeviceArray, Layout, Uploads, device_array, layout_of
+from .devices import Queue
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` to what is no tuple, and keep the structure."""
+    if not isinstance(value, tuple) or isinstance(value, DeviceArray):
+        return function(value)
+    members = [map_leaves(function, member) for member in value]
+    return value._make(members) if hasattr(value, "_make") else tuple(members)
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+class Record(DeviceArray):
+    """One record, which a kernel sees as such and not as an array of rank 0."""
+
+
+class OnDevice:
+    """Some values, with a `DeviceArray` for each array in them. Host arrays are copied."""
+
+    def __init__(self, given: Sequence[Any], queue: Queue) -> None:
+        self.host: list[Any] = []
+        self.queue = queue
+        self.values = [map_leaves(self._described, value) for value in given]
+        if self.host:
+            self.uploads = Uploads(self.host, queue)
+            self.origins: dict[int, Any] = {}
+            self.values = [map_leaves(self._uploaded, value) for value in self.values]
+
+    def _described(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.void):
+            self.host.append(np.asarray(value))
+            return value
+        if isinstance(value, int | float | np.generic):
+            return value
+        value = getattr(value, "value", value) if hasattr(value, "to_device") else value
+        found = (
+            self._described(value)
+            if isinstance(value, np.ndarray)
+            else device_array(value, self.queue)
+        )
+        if hasattr(value, "__cuda_ndarray__") and not hasattr(value, "shape"):
+            return Record(*found)
+        return value if found is None else found
+
+    def _uploaded(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray | np.void):
+            return value
+        copy = self.uploads[np.asarray(value)]
+        copy = Record(*copy) if isinstance(value, np.void) else copy
+        self.origins[id(copy)] = np.asarray(value)
+        return copy
+
+    def copy_back(self, written: Sequence[DeviceArray]) -> None:
+        for array in written if self.host else ():
+            if id(array) in self.origins:
+                self.uploads.copy_back(self.origins[id(array)])
+
+
+def type_of(value: Any, like: Any = None) -> NumbaType:
+    """With `like`, a type that both have, if they differ only in the order of their axes."""
+    if isinstance(value, DeviceArray):
+        layout = value.layout
+        order = layout.order if like is None or like.layout.order == layout.order else "A"
+        array = _array_type(layout.dtype, len(layout.shape), order)
+        return array.dtype if isinstance(value, Record) else array
+    if isinstance(value, tuple):
+        members = [type_of(x, y) for x, y in zip(value, like or [None] * len(value))]
+        return types.BaseTuple.from_types(members, type(value))
+    return _scalar_type(type(value)) or typeof(value)
+
+
+@cache
+def _scalar_type(kind: type) -> NumbaType:
+    return typeof(kind(0)) if issubclass(kind, float | np.number | np.bool_ | complex) else None
+
+
+@cache
+def _array_type(dtype: np.dtype[Any], ndim: int, order: str) -> NumbaType:
+    if not dtype.isnative or dtype == np.float16 or dtype.kind not in "biufcV":
+        raise UnsupportedError(
+            f"arrays of {dtype} are not supported on the GPU.\nConvert them first."
+        )
+    type_ = types.Array(from_dtype(dtype), ndim, order)
+    if not (is_number(type_.dtype) or fields_of(type_)):
+        raise UnsupportedError(
+            f"the fields of {dtype} are not aligned.\nMake it with `align=True`."
+        )
+    return type_
+
+
+def parts_of(value: Any, type_: NumbaType, queue: Queue) -> list[Any]:
+    if isinstance(value, DeviceArray):
+        parts = []
+        for start, dtype, size, rest in _array_parts(value.layout, getattr(type_, "layout", "A")):
+            if (value.address + start) % dtype.itemsize:
+                raise UnsupportedError(_MISALIGNED)
+            parts += queue.buffer_at(value.address + start, dtype, size, value.owner), *rest
+        return parts
+    if isinstance(type_, types.BaseTuple):
+        return [part for pair in zip(value, type_) for part in parts_of(*pair, queue)]
+    if isinstance(type_, types.Complex):
+        number = as_dtype(type_).type(value)
+        return [number.real, number.imag]
+    if is_number(type_):
+        return [_scalar_class(type_)(value)]
+    if is_singleton(type_):
+        return []
+    raise TypeError(f"the GPU cannot take {type_}. Pass numbers, arrays, or tuples of them.")
+
+
+_MISALIGNED = (
+    "an array's elements are not aligned, as in a field of a packed record.\n"
+    "Pass a copy made with `np.ascontiguousarray`."
+)
+
+
+@cache
+def _scalar_class(type_: NumbaType) -> Any:
+    return as_dtype(type_).type
+
+
+@lru_cache(maxsize=4096)
+def _array_parts(layout: Layout, order: str) -> list[tuple[int, Any, int, tuple[Any, ...]]]:
+    """For each field: where its buffer starts, its type and size, and the parts that follow it."""
+    shape, strides, dtype = layout.shape, layout.strides, layout.dtype
+    if dtype.names:
+        return [
+            (start + offset, *rest)
+            for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names)
+            for inner in [layout_of(field.shape, None, field.base)]
+            for whole in [layout_of(shape + inner.shape, strides + inner.strides, field.base)]
+            for start, *rest in _array_parts(whole, "A")
+        ]
+    if order == "F":
+        shape, strides = shape[::-1], strides[::-1]
+    if dtype.kind == "c":
+        dtype = np.finfo(dtype).dtype
+        shape, strides = (*shape, 2), (*strides, dtype.itemsize)
+    item = dtype.itemsize
+    if any(stride % item for length, stride in zip(shape, strides) if length > 1):
+        raise UnsupportedError(_MISALIGNED)
+    numbers = -layout.low // item, *shape, *(stride // item for stride in strides)
+    stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    return [(layout.low, stored, (layout.high - layout.low) // item, tuple(map(np.int64, numbers)))]

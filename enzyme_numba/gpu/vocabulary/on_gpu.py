@@ -1,0 +1,179 @@
+"""The vocabulary, as intrinsics of `numba.cuda`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir as ll
+from numba import cuda, types
+from numba.core import cgutils
+from numba.cuda import libdevice, stubs
+from numba.cuda.extending import intrinsic
+
+from ...ir.primitives import PRIMITIVES
+from ...ir.types import BOOL, BufferType, ScalarType, Type
+from ..source import type_name
+from . import TYPES
+
+_SHARED_SPACE = 3
+_WORD = ll.IntType(32)
+Typer = Callable[..., Any]
+
+
+def numba_type(type_: Type) -> Any:
+    if isinstance(type_, BufferType):
+        element = type_.element
+        return types.CPointer(types.uint8 if element == BOOL else numba_type(element))
+    assert isinstance(type_, ScalarType)
+    return getattr(types, type_name(type_))
+
+
+def _word(result: Typer) -> Callable[[Callable[..., Any]], Any]:
+    """An intrinsic from `result(context, *types)` and `emit(context, builder, signature, *values)`."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def typer(*given: Any) -> Any:
+            def lower(context, builder, signature, args):
+                return emit(
+                            context, builder, signature, *args
+                        )
+            return result(*given)(*given[1:]), lower
+
+        # Numba reads the names of the parameters off the function.
+        typer.__signature__ = inspect.signature(result)  # type: ignore[attr-defined]
+        typer.__name__ = emit.__name__
+        return intrinsic(typer)
+
+    return define
+
+
+def _pointer_to(like: Any) -> Any:
+    return types.CPointer(types.unliteral(like))
+
+
+@_word(lambda _, test, x, y: types.unliteral(x))
+def select(context: Any, builder: Any, signature: Any, test: Any, x: Any, y: Any) -> Any:
+    return builder.select(test, x, y)
+
+
+@_word(lambda _, x, like: like)
+def bitcast(context: Any, builder: Any, signature: Any, x: Any, like: Any) -> Any:
+    return builder.bitcast(x, like.type)
+
+
+@_word(lambda _, like: _pointer_to(like))
+def null(context: Any, builder: Any, signature: Any, like: Any) -> Any:
+    return like.type.as_pointer()(None)
+
+
+@_word(lambda _, size, like: _pointer_to(like) if isinstance(size, types.Literal) else None)
+def local_buffer(context: Any, builder: Any, signature: Any, size: Any, like: Any) -> Any:
+    whole = ll.ArrayType(like.type, max(signature.args[0].literal_value, 1))
+    with builder.goto_entry_block():
+        return builder.bitcast(builder.alloca(whole), like.type.as_pointer())
+
+
+@_word(lambda _, start, size, like: _pointer_to(like))
+def shared_buffer(context: Any, builder: Any, _: Any, start: Any, size: Any, like: Any) -> Any:
+    name, byte = "enzyme_numba_shared", ll.IntType(8)
+    if name not in builder.module.globals:
+        variable = ll.GlobalVariable(builder.module, ll.ArrayType(byte, 0), name, _SHARED_SPACE)
+        variable.linkage, variable.align = "external", 16
+    memory = builder.addrspacecast(builder.module.globals[name], byte.as_pointer())
+    return builder.bitcast(builder.gep(memory, [start]), like.type.as_pointer())
+
+
+@_word(lambda _, buffer, start, size: buffer)
+def sub_buffer(context: Any, builder: Any, _: Any, buffer: Any, start: Any, size: Any) -> Any:
+    return builder.gep(buffer, [start])
+
+
+@_word(lambda _, buffer: types.int64)
+def address_of(context: Any, builder: Any, signature: Any, buffer: Any) -> Any:
+    return builder.ptrtoint(buffer, ll.IntType(64))
+
+
+_IN_STEP = """{
+.reg .b32 lanes, first; .reg .pred whole, same;
+activemask.b32 lanes;
+shfl.sync.idx.b32 first, $1, 0, 31, lanes;
+setp.eq.b32 whole, lanes, -1;
+setp.eq.and.b32 same, first, $1, whole;
+vote.sync.all.pred same, same, lanes;
+selp.b32 $0, 1, 0, same;
+}"""
+
+
+@_word(lambda _, key: types.boolean)
+def in_step(context: Any, builder: Any, signature: Any, key: Any) -> Any:
+    found = builder.asm(ll.FunctionType(_WORD, [_WORD]), _IN_STEP, "=r,r", [key], side_effect=True)
+    found.attributes.add("convergent")
+    return cgutils.is_not_null(builder, found)
+
+
+def _atomic(name: str) -> Any:
+    """Numba's own, on an array of one element. It exchanges only integers, and adds only wide ones."""
+
+    def emit(
+        context: Any, builder: Any, signature: Any, buffer: Any, index: Any, *args: Any
+    ) -> Any:
+        element = signature.return_type
+        if name in ("exch", "cas"):
+            element = types.Integer.from_bitwidth(element.bitwidth, signed=False)
+        held, array_type = context.get_value_type(element), types.Array(element, 1, "C")
+        cell = context.make_array(array_type)(context, builder)
+        cell.data = builder.bitcast(builder.gep(buffer, [index]), held.as_pointer())
+        given = element(array_type, types.intp, *[element] * len(args))
+        update = context.get_function(getattr(stubs.atomic, name), given)
+        values = [builder.bitcast(arg, held) for arg in args]
+        old = update(builder, [cell._getvalue(), context.get_constant(types.intp, 0), *values])
+        return builder.bitcast(old, args[0].type)
+
+    emit.__name__ = f"atomic_{name}"
+    if name == "cas":
+        return _word(lambda _, buffer, index, expected, x: buffer.dtype)(emit)
+    return _word(lambda _, buffer, index, x: buffer.dtype)(emit)
+
+
+def _from_libdevice(single: str, double: str, arity: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, *args: Any) -> Any:
+        function = getattr(libdevice, single if signature.return_type == types.float32 else double)
+        return context.get_function(function, signature)(builder, args)
+
+    emit.__name__ = double
+    return _word([lambda _, x: x, lambda _, x, y: x, lambda _, x, y, z: x][arity - 1])(emit)
+
+
+def _maths(name: str, arity: int) -> Any:
+    """Numba's versions heed `fastmath`."""
+    is_numbas = name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "tan", "tanh")
+    return getattr(math, name) if is_numbas else _from_libdevice(f"{name}f", name, arity)
+
+
+WORDS: dict[str, Any] = {
+    **{name: getattr(types, name) for name in TYPES},
+    **{
+        name: _maths(name, primitive.arity)
+        for name, primitive in PRIMITIVES.items()
+        if primitive.kinds == "f" and hasattr(libdevice, f"{name}f")
+    },
+    **{
+        f"atomic_{name.rstrip('_')}": _atomic(name)
+        for name in ["add", "and_", "or_", "xor", "inc", "dec", "exch", "cas", "max", "min", "nanmax", "nanmin"]
+    },
+    "mul": _from_libdevice("fmul_rn", "dmul_rn", 2),
+    "cuda": cuda,
+    "inf": math.inf,
+    "nan": math.nan,
+    "select": select,
+    "bitcast": bitcast,
+    "null": null,
+    "local_buffer": local_buffer,
+    "shared_buffer": shared_buffer,
+    "sub_buffer": sub_buffer,
+    "address_of": address_of,
+    "in_step": in_step,
+}

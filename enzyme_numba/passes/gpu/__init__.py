@@ -1,0 +1,1 @@
+"""Passes that make launches, or work on the threads of one."""

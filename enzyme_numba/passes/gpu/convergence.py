@@ -1,0 +1,137 @@
+"""Makes every thread of a block reach every barrier, vote and shuffle.
+
+A thread that returns early counts as having arrived at later barriers only because it is gone.
+In a derivative it stays, to run its reverse sweep. So it now goes along, with its work switched off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...analysis.aliasing import Aliases
+from ...analysis.divergence import Divergence
+from ...ir import builder as b
+from ...ir import ops
+from ...ir.core import FALSE, TRUE, ZERO, Block, Constant, Function, Op, Value, undef, zero
+from ...ir.rewrite import Rewriter
+from ...ir.types import BOOL, I64, is_reference
+
+
+def converge(function: Function) -> Function:
+    """Each round pushes the outermost divergent branches and loops one level inwards."""
+    while True:
+        rewriter = _Converger(function)
+        function = rewriter.rewrite(function)
+        if not rewriter.changed:
+            return function
+
+
+def _has_collective(op: Op) -> bool:
+    return any(isinstance(inner, ops.Collective) for inner in op.walk())
+
+
+def _nothing(values: Sequence[Value]) -> list[Value]:
+    return [undef(x.type) if is_reference(x.type) else zero(x.type) for x in values]
+
+
+class _Converger(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.aliases, self.changed = Aliases(function), False
+        self.divergence: Divergence | None = None
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ops.Launch):
+            self.divergence = Divergence(op, self.aliases)
+        elif self.divergence and isinstance(op, ops.Shuffle) and op.mode != "index":
+            if self.divergence.axes([op.amount]):
+                return [self.by_index(op)]
+        elif (
+            self.divergence and op.regions and _has_collective(op) and self.divergence.diverges(op)
+        ):
+            self.changed, divergence, self.divergence = True, self.divergence, None
+            results = self.both_arms(op) if isinstance(op, ops.If) else self.until_all_end(op)
+            self.divergence = divergence
+            return results
+        return super().visit(op)
+
+    def by_index(self, op: ops.Shuffle) -> Value:
+        """With an amount for each lane, it is no permutation that could be run backwards."""
+        launch = ops.launch_around(op)
+        assert launch
+        lane, amount = launch.thread_number(self.all(launch.thread_index)), self[op.amount]
+        source = lane ^ amount if op.mode == "xor" else lane + amount
+        return b.one(ops.Shuffle(self[op.value], "index", source))
+
+    def both_arms(self, op: ops.If) -> list[Value]:
+        condition = self[op.condition]
+        arms = self.guarded(op.then, condition), self.guarded(op.otherwise, ~condition)
+        return [b.select(condition, x, y) for x, y in zip(*arms)]
+
+    def guarded(self, block: Block, active: Value) -> tuple[Value, ...]:
+        """Copy a block so that all threads reach its collectives, but only some do the rest."""
+        waiting: list[Op] = []
+        made: set[Value] = set()
+
+        def flush() -> None:
+            def body() -> Sequence[Value]:
+                self.run(waiting)
+                return self.all(results)
+
+            results = [result for op in waiting for result in op.results]
+            self.copies.update(zip(results, b.if_else(active, body, lambda: _nothing(results))))
+            waiting.clear()
+            made.clear()
+
+        for op in block.ops:
+            is_array = isinstance(op, ops.Alloc) and all(isinstance(n, Constant) for n in op.shape)
+            if _has_collective(op):
+                flush()
+                with b.located(op.location):
+                    self.copies.update(zip(op.results, self.for_all_threads(op, active)))
+            elif is_array or (op.pure and made.isdisjoint(op.operands)):
+                self.run([op])
+            else:
+                waiting.append(op)
+                made.update(op.results)
+        flush()
+        return self.all(block.yields)
+
+    def for_all_threads(self, op: Op, active: Value) -> Sequence[Value]:
+        def region(block: Block) -> Block:
+            def body(*args: Value) -> Sequence[Value]:
+                kept = args[1:]
+                skipped = [*kept, *_nothing(block.yields[len(kept) :])]
+                return b.if_else(active, lambda: self.inline(block, args), lambda: skipped)
+
+            return b.region([arg.type for arg in block.args], body)
+
+        copy = op.mapped(self.__getitem__, region)
+        if isinstance(copy, ops.Ballot | ops.CountingBarrier):
+            copy.predicate &= active
+        return b.emit(copy)
+
+    def until_all_end(self, op: Op) -> list[Value]:
+        """A loop that goes on while any thread of the block has iterations left."""
+        assert isinstance(op, ops.Loop)
+        kept, terms = len(op.inits), op.terms if isinstance(op, ops.For) else ()
+        more: Callable[[Value, Sequence[Value]], Value] = (
+            (lambda done, found: done < self[op.count])
+            if isinstance(op, ops.For)
+            else (lambda done, found: found[-1])
+        )
+
+        def body(index: Value, running: Value, done: Value, *state: Value) -> list[Value]:
+            def step() -> list[Value]:
+                found = self.inline(op.body, [index, *state[:kept]])
+                sums = (total + term for total, term in zip(state[kept:], found[kept:]))
+                return [more(index + 1, found), index + 1, *found[:kept], *sums]
+
+            after = b.if_else(running, step, lambda: [FALSE, done, *state])
+            return [*after, b.one(ops.CountingBarrier(after[0])) > 0]
+
+        starts = self[op.count] > 0 if isinstance(op, ops.For) else TRUE
+        inits = [starts, ZERO, *self.all(op.inits), *_nothing(terms)]
+        types = [BOOL, I64, *(value.type for value in (*op.carried, *terms))]
+        _, done, *state, _ = b.while_loop(body, inits, types)
+        return state if isinstance(op, ops.For) else [*state, done]
