@@ -21,6 +21,7 @@ from ..ir.types import I64, holds_floats, is_reference
 from ..passes import pipeline
 from ..passes.dead_code import keep_only
 from ..passes.expand_calls import expand_active_calls
+from ..passes.gpu.pipeline import KERNEL_BEFORE_DIFFERENTIATION
 from ..passes.gpu.user_atomics import resolve_active_atomics
 from ..passes.overlap_guard import guard_against_overlap
 from ..passes.weak_zero import weaken_zeros
@@ -119,9 +120,7 @@ def _launching(request: KernelRequest) -> Function:
         emit_launch(primal, args, grid, request.block, shared_bytes)
 
     types = [I64] * CONFIGURATION + [part for type_ in own.values() for part in part_types(type_)]
-    return pipeline.run(
-        pipeline.KERNEL_BEFORE_DIFFERENTIATION, b.function(primal.name, types, host)
-    )
+    return pipeline.run(KERNEL_BEFORE_DIFFERENTIATION, b.function(primal.name, types, host))
 
 
 def _prepared(function: Function, inputs: Sequence[int], arrays: Sequence[int]) -> Function:

@@ -13,6 +13,7 @@ from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import Function
 from ..passes import pipeline
+from ..passes.gpu.pipeline import for_cuda
 from .arguments import OnDevice, map_leaves, parts_of
 from .devices import Queue, queue_class
 from .source import KernelSource, host_source
@@ -35,7 +36,7 @@ class Program:
     @cached_property
     def _host(self) -> Any:
         limit = self.tape_limit or queue_class().total_bytes() // _SHARE_FOR_TAPES
-        source = host_source(pipeline.run(pipeline.for_cuda(limit), self.function))
+        source = host_source(pipeline.run(for_cuda(limit), self.function))
         namespace = WORDS | {name: self._loaded(thing) for name, thing in source.objects.items()}
         exec(compile(source.text, "<host>", "exec"), namespace)
         return namespace["host"]

@@ -30,7 +30,8 @@ LIBM = {
 }
 # Only kernels use these.
 LIBDEVICE = {"rsqrt": Primitive(1, "f", 4)} | {
-    name: Primitive(1, "f", LIBM_COST) for name in ["erfinv", "erfcinv", "erfcx", "j0", "j1", "y0", "y1"]
+    name: Primitive(1, "f", LIBM_COST)
+    for name in ["erfinv", "erfcinv", "erfcx", "j0", "j1", "y0", "y1"]
 }
 
 PRIMITIVES = {

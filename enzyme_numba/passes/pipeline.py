@@ -19,27 +19,12 @@ from .expand_scalars import expand_scalars
 from .flatten import flatten
 from .forwarding import forward_memory
 from .fuse_generics import fuse_generics
-from .gpu.block_sums import sum_in_blocks, sum_terms_in_memory
-from .gpu.convergence import converge
-from .gpu.early_loads import load_early
-from .gpu.gathers import gather_from_neighbours
-from .gpu.lower_threads import (
-    clear_shared_buffers,
-    lay_out_shared_buffers,
-    report_errors,
-    resolve_shuffles,
-)
-from .gpu.private_updates import update_plainly
-from .gpu.thread_memory import provide_thread_memory
-from .gpu.tiles import transpose_tile_sums
-from .gpu.user_atomics import form_atomic_accumulations
-from .gpu.warp_sums import sum_in_warps
 from .hoist import hoist_invariants
 from .lanes import vectorise
 from .loops import simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
-from .multiply_add import contract_products, form_multiply_adds
+from .multiply_add import form_multiply_adds
 from .restructure import restructure_scalar_loops
 from .scratch import privatise_scratch
 from .shapes import propagate_shapes
@@ -75,7 +60,7 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
 AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
 
 
-_TO_LOOPS: list[Pass] = [
+TO_LOOPS: list[Pass] = [
     remove_dead_code,
     collapse_generics,
     lower_add_to,
@@ -91,7 +76,7 @@ _TO_LOOPS: list[Pass] = [
 
 def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
     return [
-        *_TO_LOOPS,
+        *TO_LOOPS,
         partial(use_threads, automatic=parallel),
         peel_borders,
         hoist_invariants,
@@ -109,47 +94,6 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         form_multiply_adds,
         expand_scalars,
         remove_dead_code,
-    ]
-
-
-# Threads have to agree on barriers before there is a reverse sweep to keep in step.
-KERNEL_BEFORE_DIFFERENTIATION: list[Pass] = [
-    form_atomic_accumulations,
-    *_TIDY,
-    *BEFORE_DIFFERENTIATION,
-    converge,
-    remove_dead_code,
-    contract_products,
-    remove_dead_code,
-]
-
-
-def for_cuda(tape_limit: int) -> list[Pass]:
-    return [
-        *_TO_LOOPS,
-        sum_terms_in_memory,
-        transpose_tile_sums,
-        promote_accumulations,
-        remove_dead_code,
-        update_plainly,
-        gather_from_neighbours,
-        sum_in_blocks,
-        sum_in_warps,
-        forward_memory,
-        remove_dead_code,
-        load_early,
-        speculate_products,
-        flatten,
-        hoist_invariants,
-        remove_dead_code,
-        partial(provide_thread_memory, limit=tape_limit),
-        clear_shared_buffers,
-        resolve_shuffles,
-        form_multiply_adds,
-        partial(expand_scalars, maths={}),
-        report_errors,
-        remove_dead_code,
-        lay_out_shared_buffers,
     ]
 
 

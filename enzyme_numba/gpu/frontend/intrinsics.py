@@ -203,7 +203,20 @@ def _atomic(name: str, call: Call, array: Typed, index: Typed, *given: Typed) ->
     return Typed(call.result, b.emit(ops.Atomic(array.array, indices, name, args)))
 
 
-for _name in ["add", "sub", "and_", "or_", "xor", "inc", "dec", "exch", "max", "min", "nanmax", "nanmin"]:
+for _name in [
+    "add",
+    "sub",
+    "and_",
+    "or_",
+    "xor",
+    "inc",
+    "dec",
+    "exch",
+    "max",
+    "min",
+    "nanmax",
+    "nanmin",
+]:
     stand_in(f"cuda.atomic.{_name}", lambda ary, idx, val: ary.dtype)(partial(_atomic, _name))
 stand_in("cuda.atomic.cas", lambda ary, idx, old, val: ary.dtype)(partial(_atomic, "cas"))
 

@@ -17,4 +17,16 @@ A buffer is a pointer on the GPU and a flat array in Python. `like` is any value
 | `in_step(key)`                      | whether a whole warp is here with one key              |
 """
 
-TYPES = ["bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
+TYPES = [
+    "bool_",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float32",
+    "float64",
+]

@@ -20,7 +20,10 @@ _RENAMED: dict[str, Callable[..., Any]] = {
     "lgamma": special.gammaln,
     "tgamma": special.gamma,
     "pow": np.power,
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+    **{
+        f"a{name}": getattr(np, f"arc{name}")
+        for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]
+    },
 }
 _UPDATES: dict[str, Callable[..., Any]] = {
     "add": np.add,

@@ -37,9 +37,8 @@ def _word(result: Typer) -> Callable[[Callable[..., Any]], Any]:
     def define(emit: Callable[..., Any]) -> Any:
         def typer(*given: Any) -> Any:
             def lower(context, builder, signature, args):
-                return emit(
-                            context, builder, signature, *args
-                        )
+                return emit(context, builder, signature, *args)
+
             return result(*given)(*given[1:]), lower
 
         # Numba reads the names of the parameters off the function.
@@ -162,7 +161,20 @@ WORDS: dict[str, Any] = {
     },
     **{
         f"atomic_{name.rstrip('_')}": _atomic(name)
-        for name in ["add", "and_", "or_", "xor", "inc", "dec", "exch", "cas", "max", "min", "nanmax", "nanmin"]
+        for name in [
+            "add",
+            "and_",
+            "or_",
+            "xor",
+            "inc",
+            "dec",
+            "exch",
+            "cas",
+            "max",
+            "min",
+            "nanmax",
+            "nanmin",
+        ]
     },
     "mul": _from_libdevice("fmul_rn", "dmul_rn", 2),
     "cuda": cuda,
