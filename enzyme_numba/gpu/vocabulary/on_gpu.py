@@ -35,11 +35,12 @@ def _word(result: Typer) -> Callable[[Callable[..., Any]], Any]:
     """An intrinsic from `result(context, *types)` and `emit(context, builder, signature, *values)`."""
 
     def define(emit: Callable[..., Any]) -> Any:
-        def typer(*given: Any) -> Any:
-            def lower(context, builder, signature, args):
-                return emit(context, builder, signature, *args)
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit(context, builder, signature, *args)
 
-            return result(*given)(*given[1:]), lower
+        def typer(*given: Any) -> Any:
+            found = result(*given)
+            return None if found is None else (found(*given[1:]), lower)
 
         # Numba reads the names of the parameters off the function.
         typer.__signature__ = inspect.signature(result)  # type: ignore[attr-defined]
