@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from types import SimpleNamespace
@@ -123,8 +124,7 @@ class Mirror:
         return self
 
     def __getitem__(self, array: DeviceArray) -> DeviceArray:
-        low, high = array.span
-        k = next(k for k, (start, end) in enumerate(self.spans) if start <= low and high <= end)
+        k = bisect_right(self.spans, array.span[0], key=lambda span: span[0]) - 1
         return array._replace(address=array.address + self.shifts[k], owner=self.buffers[k])
 
 

@@ -83,6 +83,9 @@ class Launch:
 
     def run(self, queue: Queue) -> list[Any]:
         """Returns the parts of the gradients of the `Active` arguments."""
+        return self.program(queue, self.parts(queue))
+
+    def parts(self, queue: Queue) -> list[Any]:
         grid, _, _, shared_bytes = self.configuration
         parts = [*map(np.int64, (*grid, shared_bytes))]
         for argument, type_ in self.own:
@@ -91,7 +94,7 @@ class Launch:
             if argument.shadow is not None:
                 found = parts_of(argument.shadow, type_, queue)
                 parts += (found[at] for at in _shadowed(type_, self.mode))
-        return self.program(queue, parts)
+        return parts
 
 
 def _parameters(arguments: Sequence[Argument]) -> Iterator[Parameter]:
