@@ -3,6 +3,7 @@ from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
 import pytest
+import races
 from assembler import assemble
 
 from enzyme_numba.gpu.devices import queue_class, simulator
@@ -33,3 +34,13 @@ def generated(outside_the_simulator, monkeypatch):
     monkeypatch.setattr(queue_class(), "load", staticmethod(load_and_assemble))
     yield assembled
     assembled()
+
+
+@pytest.fixture(autouse=True)
+def no_races(request, monkeypatch):
+    if not request.node.get_closest_marker("racy"):
+        races.watch(monkeypatch)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "racy: the kernel itself has a harmless race")
