@@ -5,6 +5,7 @@ from .api import enzyme_jit, grad, jvp, value_and_grad
 from .autodiff import autodiff
 from .errors import UnsupportedError
 from .library.stop_gradient import stop_gradient
+from .tape import Tape
 
 __all__ = [
     "Active",
@@ -13,6 +14,7 @@ __all__ = [
     "DuplicatedNoNeed",
     "Forward",
     "Reverse",
+    "Tape",
     "UnsupportedError",
     "autodiff",
     "enzyme_jit",

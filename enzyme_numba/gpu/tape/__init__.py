@@ -1,0 +1,1 @@
+"""Records a host loop of launches and copies, and plays it backwards."""
