@@ -16,11 +16,13 @@ from ..analysis.overwrites import Overwrites
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Block, Function, Op, Value, constant, is_zero, zero
+from ..ir.rewrite import Rewriter
 from ..ir.types import I64, Type, is_float
 from .caching import Mirror, plan_caches
 from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
 from .partials import partial
+from .refilling import fills_of
 from .replay import plan_replay
 from .restoring import restored_arrays
 from .sweep_fusion import postponed, turns_in_place
@@ -77,6 +79,7 @@ class ReverseSweep:
         self.collisions = Collisions(activity.aliases)
         self.restored = restored_arrays(function, self.collisions)
         self.overwrites = Overwrites(function, activity.aliases, self.restored)
+        self.fills = fills_of(function, self.overwrites)
         self.to_reverse = activity.active | self.restored
         self.escaping = escaping_arrays(function)
         self.exempt = contraction_products(function)
@@ -225,7 +228,7 @@ def _load(op: ops.Load, sweep: ReverseSweep) -> None:
 @adjoint_of.register
 def _write(op: ops.Write, sweep: ReverseSweep) -> None:
     """An overwritten element no longer affects the result, so its adjoint restarts at zero."""
-    if op.array in sweep.restored:
+    if op.array in sweep.restored and sweep.fills.keys().isdisjoint(op.ancestors()):
         with b.inserting(op.parent, op.parent.ops.index(op)):
             (before,) = b.place(op.as_kind(ops.Load))
         b.emit(op.as_kind(ops.Store, value=before))
@@ -325,9 +328,14 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
     places = [op.carried.index(value) for value in carried]
 
     def body(_: Value, *amounts: Value) -> list[Value]:
+        if op in sweep.fills:
+            Rewriter().run(sweep.fills[op])
+            b.emit(ops.Barrier())
         now = dict(enumerate(seeds)) | dict(zip(places, amounts))
         return sweep.reverse_region(op.body, now.values(), carried + captured)
 
+    if op in sweep.fills:
+        b.emit(ops.Barrier())  # Other threads may still be reading the last tiles.
     region = sweep.mirror(op.body, [I64, *(value.type for value in carried)], body)
     count, descending = (
         (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)

@@ -29,7 +29,7 @@ LIBM = {
     for name in names.split()
 }
 # Only kernels use these.
-LIBDEVICE = {"rsqrt": Primitive(1, "f", 4)} | {
+LIBDEVICE = dict.fromkeys(("rsqrt", "reciprocal"), Primitive(1, "f", 4)) | {
     name: Primitive(1, "f", LIBM_COST)
     for name in ["erfinv", "erfcinv", "erfcx", "j0", "j1", "y0", "y1"]
 }

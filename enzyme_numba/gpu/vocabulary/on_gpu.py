@@ -32,7 +32,7 @@ def numba_type(type_: Type) -> Any:
 
 
 def _word(result: Typer) -> Callable[[Callable[..., Any]], Any]:
-    """An intrinsic from `result(context, *types)` and `emit(context, builder, signature, *values)`."""
+    """An intrinsic from `result(_, *types)` and `emit(context, builder, signature, *values)`."""
 
     def define(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -115,7 +115,7 @@ def in_step(context: Any, builder: Any, signature: Any, key: Any) -> Any:
 
 
 def _atomic(name: str) -> Any:
-    """Numba's own, on an array of one element. It exchanges only integers, and adds only wide ones."""
+    """Numba's own, on an array of one element. It exchanges only integers."""
 
     def emit(
         context: Any, builder: Any, signature: Any, buffer: Any, index: Any, *args: Any
@@ -145,6 +145,14 @@ def _from_libdevice(single: str, double: str, arity: int) -> Any:
 
     emit.__name__ = double
     return _word([lambda _, x: x, lambda _, x, y: x, lambda _, x, y, z: x][arity - 1])(emit)
+
+
+@_word(lambda _, x: x)
+def reciprocal(context: Any, builder: Any, signature: Any, x: Any) -> Any:
+    if signature.return_type == types.float64:
+        return context.get_function(libdevice.drcp_rn, signature)(builder, [x])
+    kind = ll.FunctionType(x.type, [x.type])
+    return builder.asm(kind, "rcp.approx.f32 $0, $1;", "=f,f", [x], side_effect=False)
 
 
 def _maths(name: str, arity: int) -> Any:
@@ -178,6 +186,7 @@ WORDS: dict[str, Any] = {
         ]
     },
     "mul": _from_libdevice("fmul_rn", "dmul_rn", 2),
+    "reciprocal": reciprocal,
     "cuda": cuda,
     "inf": math.inf,
     "nan": math.nan,

@@ -13,6 +13,7 @@ from ..hoist import hoist_invariants
 from ..multiply_add import contract_products, form_multiply_adds
 from ..pipeline import BEFORE_DIFFERENTIATION, TO_LOOPS, Pass
 from ..speculation import speculate_products
+from .barriers import remove_idle_barriers
 from .block_sums import sum_in_blocks, sum_terms_in_memory
 from .convergence import converge
 from .early_loads import load_early
@@ -24,7 +25,9 @@ from .lower_threads import (
     resolve_shuffles,
 )
 from .offload import OFFLOAD
+from .paired_atomics import pair_atomics
 from .private_updates import update_plainly
+from .reciprocals import use_reciprocals
 from .thread_memory import provide_thread_memory
 from .tiles import transpose_tile_sums
 from .user_atomics import form_atomic_accumulations
@@ -55,11 +58,14 @@ def for_cuda(tape_limit: int) -> list[Pass]:
         sum_in_warps,
         forward_memory,
         remove_dead_code,
+        remove_idle_barriers,
+        use_reciprocals,
         load_early,
         speculate_products,
         flatten,
         hoist_invariants,
         remove_dead_code,
+        pair_atomics,
         partial(provide_thread_memory, limit=tape_limit),
         clear_shared_buffers,
         resolve_shuffles,

@@ -27,7 +27,9 @@ def sum_in_warps(function: Function) -> Function:
     for launch in function.body.find(ops.Launch):
         divergence = Divergence(launch, aliases)
         groups: dict[tuple[int, Type, int], list[ops.Accumulate]] = defaultdict(list)
-        stretches = (run for block in launch.body.blocks() for run in _stretches(block, aliases))
+        stretches = (
+            run for block in launch.body.blocks() for run in runs_of_accumulations(block, aliases)
+        )
         for number, stretch in enumerate(stretches):
             for op in stretch:
                 width = _lanes_alike(op, launch, divergence)
@@ -39,7 +41,7 @@ def sum_in_warps(function: Function) -> Function:
     return function
 
 
-def _stretches(block: Block, aliases: Aliases) -> Iterator[list[ops.Accumulate]]:
+def runs_of_accumulations(block: Block, aliases: Aliases) -> Iterator[list[ops.Accumulate]]:
     """Runs of accumulations that can all wait for the last."""
     run: list[ops.Accumulate] = []
     for op in block.ops:
