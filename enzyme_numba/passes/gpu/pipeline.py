@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..accumulations import promote_accumulations
+from ..branches import simplify_branches
 from ..dead_code import remove_dead_code
 from ..expand_scalars import expand_scalars
 from ..flatten import flatten
@@ -15,6 +16,7 @@ from ..pipeline import BEFORE_DIFFERENTIATION, TO_LOOPS, Pass
 from ..speculation import speculate_products
 from .barriers import remove_idle_barriers
 from .block_sums import sum_in_blocks, sum_terms_in_memory
+from .conditions import join_conditions, nest_alternatives
 from .convergence import converge
 from .early_loads import load_early
 from .gathers import gather_from_neighbours
@@ -37,6 +39,10 @@ from .warp_sums import sum_in_warps
 KERNEL_BEFORE_DIFFERENTIATION: list[Pass] = [
     form_atomic_accumulations,
     *BEFORE_DIFFERENTIATION,
+    join_conditions,
+    simplify_branches,
+    remove_dead_code,
+    nest_alternatives,
     converge,
     remove_dead_code,
     contract_products,
