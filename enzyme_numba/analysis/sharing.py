@@ -19,16 +19,17 @@ class Sharing(NamedTuple):
     accumulated: list[Value]  # Arrays that iterations may add to in the same place.
 
 
-def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sharing | None:
+def sharing_in(
+    loop: ops.For, aliases: Aliases, polynomials: Polynomials, atomic: bool = False
+) -> Sharing | None:
     """In a `prange` loop, stores that move with the index are trusted not to collide.
 
     Nothing is trusted about accumulations, since the user wrote most of them as harmless reads.
+    If they are `atomic`, arrays that the loop only adds to need no care at all.
     """
     inside = [op for op in loop.body.walk() if not op.regions]
     if loop.carried or any(op.effects().external for op in inside):
         return None
-    accesses = (op for op in inside if isinstance(op, ops.Access))
-    found = Sharing(Conditions.for_accesses(loop, accesses, polynomials), [])
     varying = Variation(loop, polynomials).varying
     uses = [
         (op, array)
@@ -36,11 +37,17 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
         for array in dict.fromkeys(op.effects().reads + op.effects().writes)
         if not _is_private(loop, array, aliases)
     ]
+    accesses = [op for op in inside if isinstance(op, ops.Access)]
+    if atomic:
+        uses = _contested(uses, aliases)
+        accesses = [op for op, _ in uses if isinstance(op, ops.Access)]
+    found = Sharing(Conditions.for_accesses(loop, accesses, polynomials), [])
     for write, array in ((op, array) for op, array in uses if array in op.effects().writes):
         if not isinstance(write, ops.Write) or loop.encloses(array):
             return None
         for other, other_array in uses:
-            if not aliases.may_alias(array, other_array):
+            both_add = _adds(write, array) and _adds(other, other_array)
+            if not aliases.may_alias(array, other_array) or (atomic and both_add):
                 continue
             reshaped = other_array is not array and base_of(other_array) is base_of(array)
             if reshaped or loop.encloses(other_array):
@@ -59,6 +66,17 @@ def sharing_in(loop: ops.For, aliases: Aliases, polynomials: Polynomials) -> Sha
                 elif any(adds) or not loop.parallel or varying.isdisjoint(write.indices):
                     return None
     return found
+
+
+def _adds(op: Op, array: Value) -> bool:
+    return isinstance(op, ops.Accumulate) or (isinstance(op, ops.MatMul) and array is op.out)
+
+
+def _contested(uses: list[tuple[Op, Value]], aliases: Aliases) -> list[tuple[Op, Value]]:
+    """The uses of memory that is written, and is not only added to."""
+    written = {root for op, x in uses if x in op.effects().writes for root in aliases.roots[x]}
+    observed = {root for op, x in uses if not _adds(op, x) for root in aliases.roots[x]}
+    return [(op, x) for op, x in uses if aliases.roots[x] & written & observed]
 
 
 def _are_apart(
