@@ -39,6 +39,9 @@ class Queue(Protocol):
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """Either address may be on the host. If the target is, `finish` has to follow."""
 
+    def keep(self, buffers: list[Buffer]) -> None:
+        """Hold on to buffers whose addresses a kernel may have stored."""
+
     def wait_for(self, stream: int) -> None: ...
     def finish(self) -> None: ...
 

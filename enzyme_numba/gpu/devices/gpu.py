@@ -160,6 +160,7 @@ class GpuQueue:
     def __init__(self, stream: Any = 0) -> None:
         self.stream, self.handle, self.device = stream, _handle_of(stream), _current_device()
         self.stored: dict[int, GpuBuffer] = {}  # Only the device may still know of these.
+        self.owners: list[Any] = []
 
     @staticmethod
     def load(kernel: KernelSource, fastmath: bool) -> Launcher:
@@ -194,6 +195,9 @@ class GpuQueue:
     def copy(self, target: int, source: int, nbytes: int) -> None:
         if nbytes:
             check(library.cuMemcpyAsync(target, source, nbytes, self.handle))
+
+    def keep(self, buffers: list[Any]) -> None:
+        self.owners += (getattr(buffer, "owner", None) for buffer in buffers)
 
     def wait_for(self, stream: int) -> None:
         if stream != (self.handle or 1):  # The array interface calls the default stream 1.

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from ...errors import UnsupportedError
 from ...ir.ops import WARP_SIZE
 from ..source import KernelSource
 from ..vocabulary.in_python import WORDS, element_dtype
@@ -129,6 +130,11 @@ class SimulatedQueue:
 
     @staticmethod
     def load(kernel: KernelSource, fastmath: bool) -> Launcher:
+        for thing in kernel.objects.values():
+            if getattr(thing, "__module__", "").endswith("libdevice"):
+                raise UnsupportedError(
+                    f"the simulator has no `libdevice.{thing.__name__}`.\nRun this kernel on a GPU."
+                )
         tree = ast.fix_missing_locations(_Pausing().visit(ast.parse(kernel.text)))
         own = {"request": _Request, "local_buffer": lambda size, like: _unset(like, size)}
         namespace = WORDS | kernel.objects | own
@@ -155,6 +161,9 @@ class SimulatedQueue:
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(int(target), int(source), nbytes)
+
+    def keep(self, buffers: list[Any]) -> None:
+        """A stored buffer is an array, which keeps its own memory alive."""
 
     def wait_for(self, stream: int) -> None:
         """There is never anything to wait for."""
