@@ -28,10 +28,10 @@ from .library import arrays, records
 from .library.packed_lists import is_packable, pack, unpack
 
 
-def _leaves(type_: NumbaType) -> Iterator[NumbaType]:
+def leaf_types(type_: NumbaType) -> Iterator[NumbaType]:
     if isinstance(type_, types.BaseTuple):
         for member in type_:
-            yield from _leaves(member)
+            yield from leaf_types(member)
     else:
         yield type_
 
@@ -46,11 +46,11 @@ def is_transparent(type_: NumbaType) -> bool:
         fields_of,
     )
     harmless = (types.UnicodeType, types.EnumMember)
-    return all(isinstance(x, harmless) or any(kind(x) for kind in kinds) for x in _leaves(type_))
+    return all(isinstance(x, harmless) or any(kind(x) for kind in kinds) for x in leaf_types(type_))
 
 
 def has_floats(type_: NumbaType) -> bool:
-    return any(is_packable(x) or any(map(holds_floats, part_types(x))) for x in _leaves(type_))
+    return any(is_packable(x) or any(map(holds_floats, part_types(x))) for x in leaf_types(type_))
 
 
 def _map_leaves(function: Callable[..., Typed], type_: NumbaType, *values: Typed) -> Typed:
@@ -73,7 +73,7 @@ def lists_in(value: Typed) -> list[Typed]:
 
 def overlap_groups(type_: NumbaType) -> list[int]:
     """The sizes of the runs of parts that cannot overlap each other, as the fields of a record."""
-    return [len(part_types(leaf)) for leaf in _leaves(type_)]
+    return [len(part_types(leaf)) for leaf in leaf_types(type_)]
 
 
 def packed(value: Typed) -> Typed:
