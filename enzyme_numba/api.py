@@ -13,11 +13,11 @@ from numba.core.errors import TypingError
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, overload_attribute
 
-from .derivatives import Gradient, Tangent
-from .dispatch import Derivative
+from .derivatives import Evaluation, Gradient, Tangent
+from .dispatch import Derivative, GpuDerivative, Request
 from .frontend.models import Call, model
 from .frontend.values import NumbaType, Typed
-from .options import Settings, settings_for
+from .options import Gpu, Settings, gpu_for, settings_for
 
 Argnums = int | Sequence[int]
 
@@ -54,17 +54,25 @@ def _normalised(argnums: Any) -> int | tuple[int, ...]:
 def _gradient(
     settings: Settings, argnums: int | tuple[int, ...], with_value: bool, has_aux: bool
 ) -> Derivative:
-    primal, strong_zero, options = settings
-    request = Gradient(primal, argnums, with_value, has_aux, strong_zero)
+    primal = settings.primal
+    request = Gradient(primal, argnums, with_value, has_aux, settings.strong_zero)
     name = f"{'value_and_grad' if with_value else 'grad'}_{primal.name}"
-    return Derivative(request, name, primal.signature, dict(options))
+    return _callable(request, name, primal.signature, settings)
 
 
 @cache
 def _tangent(settings: Settings) -> Derivative:
-    primal, strong_zero, options = settings
-    parameters = inspect.signature(lambda args, tangents: None)
-    return Derivative(Tangent(primal, strong_zero), f"jvp_{primal.name}", parameters, dict(options))
+    request, name = Tangent(settings.primal, settings.strong_zero), f"jvp_{settings.primal.name}"
+    return _callable(request, name, inspect.signature(lambda args, tangents: None), settings)
+
+
+def _callable(
+    request: Request, name: str, parameters: inspect.Signature, settings: Settings
+) -> Derivative:
+    common = request, name, parameters, dict(settings.options)
+    if settings.gpu:
+        return GpuDerivative(*common, settings.gpu, settings.primal.location)
+    return Derivative(*common)
 
 
 class Differentiable(CPUDispatcher):
@@ -82,19 +90,40 @@ class Differentiable(CPUDispatcher):
         return value_and_grad(self, self.argnums)
 
 
+class GpuDifferentiable(Differentiable):
+    """Calls from Python run on the GPU. To jitted callers it is a helper like any other."""
+
+    gpu: Gpu
+
+    @cached_property
+    def _value(self) -> Derivative:
+        settings = settings_for(self, {})
+        primal = settings.primal
+        return _callable(Evaluation(primal), primal.name, primal.signature, settings)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._value(*args, **kwargs)
+
+
 def enzyme_jit(
     f: Any = None, *, argnums: Argnums = 0, strong_zero: bool = True, **options: Any
 ) -> Any:
-    """`numba.njit`, with the same signatures and options, plus `.grad` and `.value_and_grad`."""
+    """`numba.njit`, with the same signatures and options, plus `.grad` and `.value_and_grad`.
+
+    With `target="cuda"`, all three run as kernels, and `parallel` is on unless it is given.
+    """
     given_function = inspect.isfunction(f) or isinstance(f, CPUDispatcher)
 
     def decorate(function: Callable[..., Any]) -> Differentiable:
         inherited = {
             k: v for k, v in getattr(function, "targetoptions", {}).items() if k != "nopython"
         }
-        jit = njit(None if given_function else f, **inherited | options)
+        gpu = gpu_for(function, options)
+        numbas = {k: v for k, v in options.items() if k not in ("target", "tape_limit")}
+        defaults = {"parallel": True} if gpu else {}
+        jit = njit(None if given_function else f, **defaults | inherited | numbas)
         dispatcher = jit(getattr(function, "py_func", function))
-        dispatcher.__class__ = Differentiable
+        dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
         dispatcher.argnums, dispatcher.strong_zero = _normalised(argnums), strong_zero
         return dispatcher
 

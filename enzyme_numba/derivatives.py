@@ -135,6 +135,21 @@ class _Call:
 
 
 @dataclass(frozen=True)
+class Evaluation:
+    """The request for the value alone, where Numba cannot compile it."""
+
+    primal: Primal
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        return list(arg_types)
+
+    def stage(self, args: Sequence[Typed]) -> Typed:
+        call = _Call(self.primal, args, [])
+        result, _ = call.run(call.prepared([], slice(0)), strong_zero=True)
+        return unpacked(result, call.result_type)
+
+
+@dataclass(frozen=True)
 class Gradient:
     """The request behind `grad` and `value_and_grad`."""
 

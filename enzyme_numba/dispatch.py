@@ -19,7 +19,8 @@ from .cpu.target import vector_bits
 from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
-from .ir.core import Function, Value
+from .ir.core import Function, Location, Value
+from .options import Gpu
 from .passes import pipeline
 
 
@@ -88,6 +89,28 @@ class Derivative(CPUDispatcher):
             [x if isinstance(x, types.Omitted) else _unliteral(x) for x in spread]
         )
         return super().get_call_template(tuple(plain), {})
+
+
+class GpuDerivative(Derivative):
+    """Calls from Python run on the GPU. Inside other code it runs wherever that does."""
+
+    def __init__(
+        self,
+        request: Request,
+        name: str,
+        parameters: inspect.Signature,
+        options: dict[str, bool],
+        gpu: Gpu,
+        location: Location,
+    ) -> None:
+        from .gpu.functions import GpuFunction  # The back end is loaded only for those who use it.
+
+        super().__init__(request, name, parameters, options)
+        self.gpu = gpu
+        self._on_gpu = GpuFunction(self.staged, parameters, location, gpu)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._on_gpu(args, kwargs)
 
 
 def _unliteral(type_: NumbaType) -> NumbaType:

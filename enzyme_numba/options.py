@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from dataclasses import dataclass, field
 from functools import cache
 from types import CodeType, FunctionType
@@ -15,28 +16,51 @@ from numba.np.ufunc.dufunc import DUFunc
 from .frontend.inference import is_plain_dispatcher
 from .primal import Primal
 
-# Derivatives are right under any setting of the first three, so they have no effect on them.
+# Derivatives are right under any setting of the first three, which have no effect on the CPU.
 _NUMBA_OPTIONS = {"cache", "fastmath", "boundscheck", "parallel", "nogil", "error_model"}
 _MEANING = {"error_model": "python", "parallel": False}  # These say what the function does.
+_OWN_OPTIONS = {"strong_zero", "target", "tape_limit"}
 Options = tuple[tuple[str, Any], ...]
+
+
+class Gpu(NamedTuple):
+    """The options that go with `target="cuda"`."""
+
+    fastmath: bool
+    tape_limit: int | None
 
 
 class Settings(NamedTuple):
     primal: Primal
     strong_zero: bool
     options: Options  # Those that the derivative itself is compiled with.
+    gpu: Gpu | None
 
 
 def settings_for(function: Any, options: dict[str, Any]) -> Settings:
     """Options that are not given are inherited from the function."""
-    if unknown := options.keys() - _NUMBA_OPTIONS - {"strong_zero"}:
-        known = ", ".join(sorted({*_NUMBA_OPTIONS, "strong_zero"}))
+    if unknown := options.keys() - _NUMBA_OPTIONS - _OWN_OPTIONS:
+        known = ", ".join(sorted(_NUMBA_OPTIONS | _OWN_OPTIONS))
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
     inherited = getattr(function, "options", getattr(function, "targetoptions", {}))
     strong_zero = options.get("strong_zero", getattr(function, "strong_zero", True))
     flags = tuple((name, bool((inherited | options).get(name))) for name in ("nogil", "parallel"))
     given = tuple((name, options[name]) for name in _MEANING if name in options)
-    return Settings(_primal(function, given), bool(strong_zero), flags)
+    return Settings(_primal(function, given), bool(strong_zero), flags, gpu_for(function, options))
+
+
+def gpu_for(function: Any, options: dict[str, Any]) -> Gpu | None:
+    """None if the target is the CPU."""
+    inherited = getattr(function, "gpu", None)
+    target, limit = options.get("target", "cuda" if inherited else "cpu"), options.get("tape_limit")
+    if target not in ("cpu", "cuda"):
+        raise ValueError(f'the target is "cpu" or "cuda", not {target!r}')
+    if limit is not None and (target == "cpu" or operator.index(limit) < 1):
+        raise ValueError('tape_limit is a positive number of bytes, and needs target="cuda"')
+    if target == "cpu":
+        return None
+    own = inherited or Gpu(getattr(function, "targetoptions", {}).get("fastmath"), None)
+    return Gpu(bool(options.get("fastmath", own.fastmath)), limit or own.tape_limit)
 
 
 def _primal(function: Any, options: Options) -> Primal:

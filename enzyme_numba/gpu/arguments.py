@@ -39,7 +39,7 @@ class OnDevice:
 
     def __init__(self, given: Sequence[Any], queue: Queue) -> None:
         self.host: list[Any] = []
-        self.queue = queue
+        self.queue, self.was_given_any = queue, False  # Whether any was on the device.
         self.values = [map_leaves(self._described, value) for value in given]
         if self.host:
             self.uploads = Uploads(self.host, queue)
@@ -58,6 +58,7 @@ class OnDevice:
             if isinstance(value, np.ndarray)
             else device_array(value, self.queue)
         )
+        self.was_given_any |= isinstance(found, DeviceArray)
         if hasattr(value, "__cuda_ndarray__") and not hasattr(value, "shape"):
             return Record(*found)
         return value if found is None else found
@@ -76,15 +77,18 @@ class OnDevice:
                 self.uploads.copy_back(self.origins[id(array)])
 
 
-def type_of(value: Any, like: Any = None) -> NumbaType:
-    """With `like`, a type that both have, if they differ only in the order of their axes."""
+def type_of(value: Any, like: Any = None, exact: bool = False) -> NumbaType:
+    """With `like`, a type that both have, if they differ only in the order of their axes.
+
+    Only an `exact` type says that an array is read-only.
+    """
     if isinstance(value, DeviceArray):
         layout = value.layout
         order = layout.order if like is None or like.layout.order == layout.order else "A"
-        array = _array_type(layout.dtype, len(layout.shape), order)
+        array = _array_type(layout.dtype, len(layout.shape), order, exact and value.readonly)
         return array.dtype if isinstance(value, Record) else array
     if isinstance(value, tuple):
-        members = [type_of(x, y) for x, y in zip(value, like or [None] * len(value))]
+        members = [type_of(x, y, exact) for x, y in zip(value, like or [None] * len(value))]
         return types.BaseTuple.from_types(members, type(value))
     return _scalar_type(type(value)) or typeof(value)
 
@@ -95,12 +99,12 @@ def _scalar_type(kind: type) -> NumbaType:
 
 
 @cache
-def _array_type(dtype: np.dtype[Any], ndim: int, order: str) -> NumbaType:
+def _array_type(dtype: np.dtype[Any], ndim: int, order: str, readonly: bool) -> NumbaType:
     if not dtype.isnative or dtype == np.float16 or dtype.kind not in "biufcV":
         raise UnsupportedError(
             f"arrays of {dtype} are not supported on the GPU.\nConvert them first."
         )
-    type_ = types.Array(from_dtype(dtype), ndim, order)
+    type_ = types.Array(from_dtype(dtype), ndim, order, readonly)
     if not (is_number(type_.dtype) or fields_of(type_)):
         raise UnsupportedError(
             f"the fields of {dtype} are not aligned.\nMake it with `align=True`."

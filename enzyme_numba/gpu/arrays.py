@@ -153,3 +153,41 @@ class Uploads:
         else:
             self.queue.copy(array.ctypes.data, copy.address, array.nbytes)
             self.queue.finish()
+
+
+class Downloads:
+    """Copies of device arrays on the host, which overlap just as those do."""
+
+    def __init__(self, arrays: Sequence[DeviceArray], queue: Queue) -> None:
+        self.arrays, self.queue = arrays, queue
+        self.copies = {
+            low: np.empty(high - low, np.uint8) for low, high in merged(x.span for x in arrays)
+        }
+        for low, memory in self.copies.items():
+            queue.copy(memory.ctypes.data, low, memory.size)
+        queue.finish()
+
+    def _start_of(self, array: DeviceArray) -> int:
+        return max(low for low in self.copies if low <= array.span[0])
+
+    def __getitem__(self, array: DeviceArray) -> Any:
+        (shape, strides, dtype, *_), low = array.layout, self._start_of(array)
+        if array.layout.high == 0:
+            return np.empty(shape, dtype)
+        return np.ndarray(shape, dtype, self.copies[low], array.address - low, strides)
+
+    def copy_back(self, written: Sequence[DeviceArray]) -> None:
+        for low in set(map(self._start_of, written)):
+            self.queue.copy(low, self.copies[low].ctypes.data, self.copies[low].size)
+
+    def on_device(self, values: Sequence[Any]) -> list[Any]:
+        """A view of one of the copies becomes one of its original. Other arrays are uploaded."""
+        views = [self._original(x) if isinstance(x, np.ndarray) else x for x in values]
+        uploads = Uploads([x for x in views if isinstance(x, np.ndarray)], self.queue)
+        return [uploads[x] if isinstance(x, np.ndarray) else x for x in views]
+
+    def _original(self, array: Any) -> Any:
+        for low, memory in self.copies.items():
+            if array.size and 0 <= (offset := array.ctypes.data - memory.ctypes.data) < memory.size:
+                return _as_it_lies(array, self.arrays)._replace(address=low + offset)
+        return array

@@ -15,7 +15,7 @@ from ..ir.core import Function
 from ..passes import pipeline
 from ..passes.gpu.pipeline import for_cuda
 from .arguments import OnDevice, map_leaves, parts_of
-from .devices import Queue, queue_class
+from .devices import Launcher, Queue, queue_class
 from .source import KernelSource, host_source
 from .vocabulary.in_python import WORDS
 
@@ -43,12 +43,23 @@ class Program:
 
     def _loaded(self, thing: Any) -> Any:
         if isinstance(thing, KernelSource):
-            return queue_class().load(thing, self.fastmath)
+            return _Kernel(thing, self.fastmath)
         return _Constant(thing) if isinstance(thing, ops.Global) else thing
 
     def __call__(self, queue: Queue, parts: Sequence[Any]) -> list[Any]:
         with np.errstate(all="ignore"):
             return self._host(queue, *parts)
+
+
+class _Kernel:
+    """Loaded when it is first launched, since most fallbacks never are."""
+
+    def __init__(self, source: KernelSource, fastmath: bool) -> None:
+        self.source, self.fastmath = source, fastmath
+
+    @cached_property
+    def launch(self) -> Launcher:
+        return queue_class().load(self.source, self.fastmath)
 
 
 class _Constant:

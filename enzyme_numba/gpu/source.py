@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from functools import singledispatchmethod
 from typing import Any, NamedTuple
 
+from ..analysis.aliasing import Aliases
 from ..ir import ops
 from ..ir.core import TRUE, Block, Constant, Function, Op, Value
-from ..ir.types import BOOL, F64, I64, BufferType, ScalarType, Type
+from ..ir.types import BOOL, F64, I64, BufferType, ScalarType, Type, is_reference
 from .calls import PythonCall
 
 _OPERATORS = {
@@ -41,11 +42,20 @@ class HostSource(NamedTuple):
 
 
 def host_source(function: Function) -> HostSource:
-    writer = _HostWriter()
+    writer = _HostWriter(_on_the_device(function))
     with writer.suite(f"def host(queue, {writer.all(function.body.args)}):"):
         writer.block(function.body)
         writer.line(f"return [{writer.all(function.body.yields)}]")
     return HostSource("\n".join(writer.lines), writer.objects)
+
+
+def _on_the_device(function: Function) -> set[Value]:
+    """The roots of all buffers but those that the host only indexes."""
+    wanted = [*function.body.yields]
+    for op in function.body.walk():
+        if isinstance(op, ops.Launch | ops.Opaque | ops.Clone | ops.Address):
+            wanted += op.uses()
+    return Aliases(function).reach(wanted)
 
 
 def _kernel_source(launch: ops.Launch) -> KernelSource:
@@ -283,6 +293,10 @@ class _KernelWriter(_Writer):
 
 
 class _HostWriter(_Writer):
+    def __init__(self, on_the_device: set[Value]) -> None:
+        super().__init__()
+        self.on_the_device = on_the_device
+
     @singledispatchmethod
     def special(self, op: Op) -> None:
         super().special(op)
@@ -293,7 +307,14 @@ class _HostWriter(_Writer):
             self.named(_kernel_source(op)),
             self.all([*op.grid, op.shared_bytes]),
         )
-        self.line(f"{kernel}(queue, {configuration}, [{self.all(op.captures())}])")
+        self.line(f"{kernel}.launch(queue, {configuration}, [{self.all(op.captures())}])")
+        if any(is_reference(store.value.type) for store in op.body.find(ops.Store)):
+            buffers = (value for value in op.captures() if is_reference(value.type))
+            self.line(f"queue.keep([{self.all(buffers)}])")
+
+    @special.register
+    def _(self, op: ops.Opaque) -> None:
+        self.line(f"[{self.all(op.results)}] = {self.named(op.code)}(queue, [{self.all(op.args)}])")
 
     @special.register
     def _(self, op: ops.Accumulate) -> None:
@@ -301,7 +322,11 @@ class _HostWriter(_Writer):
 
     @special.register
     def _(self, op: ops.AllocBuffer) -> None:
-        self.define(op, f"queue.allocate({_stored(op.element)}, {self[op.shape[0]]}, {op.zeroed})")
+        like, size = _stored(op.element), self[op.shape[0]]
+        if op.result in self.on_the_device:
+            self.define(op, f"queue.allocate({like}, {size}, {op.zeroed})")
+        else:
+            self.define(op, f"[{like}] * int({size})")
 
     @special.register
     def _(self, op: ops.Clone) -> None:
