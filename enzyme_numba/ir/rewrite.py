@@ -15,8 +15,8 @@ class Rewriter:
     `rewriter[value]` is the value's copy. Values that were never copied stand for themselves.
     """
 
-    def __init__(self) -> None:
-        self.copies: dict[Value, Value] = {}
+    def __init__(self, copies: dict[Value, Value] | None = None) -> None:
+        self.copies = {} if copies is None else copies
 
     def __getitem__(self, value: Value) -> Value:
         return self.copies.get(value, value)
