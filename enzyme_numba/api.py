@@ -13,7 +13,9 @@ from numba.core.errors import TypingError
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload, overload_attribute
 
-from .derivatives import Evaluation, Gradient, Tangent
+from .derivatives.evaluation import Evaluation
+from .derivatives.gradient import Gradient
+from .derivatives.tangent import Tangent
 from .dispatch import Derivative, GpuDerivative, Request
 from .frontend.models import Call, model
 from .frontend.values import NumbaType, Typed

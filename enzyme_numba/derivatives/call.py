@@ -1,0 +1,127 @@
+"""A call of the user's function, translated and made ready to be differentiated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import combinations, product
+
+from numba import TypingError, types
+
+from .. import library  # noqa: F401
+from ..analysis.aliasing import Aliases
+from ..errors import UnsupportedError, refusal
+from ..frontend.values import NumbaType, Typed, part_types, split
+from ..ir import builder as b
+from ..ir.core import Function, Op, Value
+from ..ir.rewrite import Rewriter
+from ..ir.types import ArrayType
+from ..library.packed_lists import differ, for_each_array
+from ..passes import pipeline
+from ..passes.expand_calls import expand_active_calls
+from ..passes.lower_try import lower_try
+from ..passes.overlap_guard import guard_against_overlap, require_disjoint, writers_in
+from ..passes.weak_zero import weaken_zeros
+from ..primal import Primal
+from ..structures import (
+    lists_in,
+    overlap_groups,
+    packed,
+    padded,
+    unpacked,
+)
+
+_ALIGN = "Make its dtype with `align=True`."
+
+
+def as_float(type_: NumbaType) -> NumbaType:
+    return types.float64 if isinstance(type_, types.Integer) else type_
+
+
+class Call:
+    """A call of the primal, as a function of the parts of its arguments, `chosen` ones packed."""
+
+    def __init__(self, primal: Primal, args: Sequence[Typed], chosen: Sequence[int]) -> None:
+        given, args = args, [padded(x) if k in chosen else x for k, x in enumerate(args)]
+        self.is_padded = any(args[k].type != given[k].type for k in chosen)
+        for k in chosen:
+            primal.require_differentiable(k, args[k].type)
+        self.primal, self.chosen, self.arg_types = (
+            primal,
+            sorted({*chosen}),
+            [arg.type for arg in args],
+        )
+        self.lists = [(k, items) for k, arg in enumerate(args) for items in lists_in(arg)]
+        self.args = [packed(arg) if k in chosen else arg for k, arg in enumerate(args)]
+        self.parts = [part for arg in self.args for part in arg.parts]
+        try:
+            self.function = b.function(primal.name, [part.type for part in self.parts], self._body)
+        except TypingError as error:
+            if not self.is_padded:
+                raise
+            reason = f"`{primal.name}` does not take a padded copy of its packed structured array."
+            raise refusal(primal.location, reason, _ALIGN) from error
+
+    def _body(self, *parts: Value) -> Sequence[Value]:
+        args = split([arg.type for arg in self.args], parts)
+        for k in self.chosen:
+            args[k] = unpacked(args[k], self.arg_types[k])
+        lists = [(k, items) for k in self.chosen for items in lists_in(args[k])]
+        before = [packed(items) for _, items in lists]
+        result = self.primal.inline(args)
+        for (k, items), old in zip(lists, before):
+            b.require(~differ(old, packed(items)), UnsupportedError, self.primal.changes_list(k))
+        self.result_type, result = result.type, packed(result)
+        self.packed_type = result.type
+        return result.parts
+
+    def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
+        function = lower_try(expand_active_calls(self.function, inputs, outputs))
+        if self.lists or self.is_padded:
+            written = writers_in(function, Aliases(function))
+            writers = [written.get(arg) for arg in function.body.args]
+            self._guard_copies(writers)
+            self._guard_lists(dict(zip(self.parts, writers)))
+        groups = [
+            (self.primal.parameter_name(k), size)
+            for k, arg in enumerate(self.args)
+            for size in overlap_groups(arg.type)
+        ]
+        return pipeline.run(
+            pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
+        )
+
+    def _guard_copies(self, writers: Sequence[Op | None]) -> None:
+        """A write to any argument may have been meant for an array that we have copied."""
+        if self.is_padded and (write := next(filter(None, writers), None)):
+            reason = "this writes to an argument, and a packed structured array is differentiated."
+            raise refusal(write.location, reason, _ALIGN)
+
+    def _guard_lists(self, writer: dict[Value, Op | None]) -> None:
+        """The arrays in a list can overlap an argument too, but are no parameters in the IR."""
+        arrays = [
+            (k, part)
+            for k, arg in enumerate(self.args)
+            for part in arg.parts
+            if isinstance(part.type, ArrayType)
+        ]
+
+        def keep_apart(k: int, j: int, items: Typed, write: Op, array: Value) -> None:
+            name, other = map(self.primal.parameter_name, (k, j))
+            for_each_array(items, lambda x: require_disjoint(array, x, write, name, other))
+
+        for (k, array), (j, items) in product(arrays, self.lists):
+            if op := writer[array] or writer.get(items.value):
+                keep_apart(k, j, items, op, array)
+        for (k, first), (j, items) in combinations(self.lists, 2):
+            if op := writer.get(first.value) or writer.get(items.value):
+                for_each_array(first, partial(keep_apart, k, j, items, op))
+
+    def run(
+        self, derivative: Function, strong_zero: bool, *extra: Value
+    ) -> tuple[Typed, Iterator[Value]]:
+        """Emit a derivative of the function. Returns the packed result, and the parts after it."""
+        derivative = derivative if strong_zero else weaken_zeros(derivative)
+        parts = Rewriter().inline(derivative.body, [*self.parts, *extra])
+        size = len(part_types(self.packed_type))
+        return Typed(self.packed_type, parts[:size]), iter(parts[size:])
