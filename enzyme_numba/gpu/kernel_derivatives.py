@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
@@ -16,8 +17,8 @@ from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
 from ..frontend.values import NumbaType, part_types, split
 from ..ir import builder as b
-from ..ir.core import ONE, Function, Value
-from ..ir.types import I64, holds_floats, is_reference
+from ..ir.core import ONE, Function, Op, Value
+from ..ir.types import I64, ObjectType, holds_floats, is_reference
 from ..passes import pipeline
 from ..passes.dead_code import keep_only
 from ..passes.expand_calls import expand_active_calls
@@ -55,6 +56,8 @@ class KernelOptions:
         known = [field.name for field in fields(KernelOptions)[1:]]
         if unknown := given.keys() - known:
             raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(known)}")
+        if (limit := given.get("tape_limit")) is not None and operator.index(limit) < 1:
+            raise ValueError(f"`tape_limit` is a positive number of bytes, not {limit}")
         inherited = {"fastmath": bool(getattr(kernel, "targetoptions", {}).get("fastmath"))}
         return KernelOptions(kernel, **inherited | given)
 
@@ -111,6 +114,12 @@ def compiled(request: KernelRequest) -> Program:
 def _launching(request: KernelRequest) -> Function:
     primal, parameters = request.options.primal, request.parameters
     own = {k: parameter.type for k, parameter in enumerate(parameters) if parameter.same_as is None}
+    for k, type_ in own.items():
+        if any(isinstance(part, ObjectType) for part in part_types(type_)):
+            raise TypeError(
+                f"`{primal.parameter_name(k)}` is {type_}, but a kernel takes numbers, arrays,"
+                " and tuples of them"
+            )
 
     def host(*parts: Value) -> None:
         *lengths, shared_bytes = parts[:CONFIGURATION]
@@ -134,11 +143,12 @@ def _prepared(function: Function, inputs: Sequence[int], arrays: Sequence[int]) 
 def _drop_writes_to(arrays: Sequence[Value], function: Function) -> None:
     aliases, body = Aliases(function), function.body
     kept = set(body.args) - set(arrays)
-    visible = [
-        op
-        for op in body.walk()
-        if not op.regions and (op.effects().external or not kept.isdisjoint(aliases.written_by(op)))
-    ]
+
+    def is_visible(op: Op) -> bool:
+        effects = op.effects()
+        return effects.external or effects.raises or not kept.isdisjoint(aliases.written_by(op))
+
+    visible = [op for op in body.walk() if not op.regions and is_visible(op)]
     keep_only(body, [*visible, *body.yields], aliases)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import TypeVar
 
@@ -34,23 +34,25 @@ def remove_dead_code(function: Function) -> Function:
     return function
 
 
-def keep_only(block: Block, wanted: Iterable[Op | Value], aliases: Aliases) -> None:
+def keep_only(block: Block, wanted: Sequence[Op | Value], aliases: Aliases) -> None:
     """Cut a block down to what some of its ops and values need, and the checks that guard them."""
     needs = _needs_of_values(block)
-    simple = [op for op in block.walk() if not op.regions]
-    writers = [
-        (k, op, aliases.written_by(op)) for k, op in enumerate(simple) if op.effects().writes
-    ]
-    for position, op in enumerate(simple):
+    places = {op: place for place, op in enumerate(block.walk()) if not op.regions}
+    loops = {
+        op: {outer for outer in op.ancestors() if isinstance(outer, ops.Loop | ops.Generic)}
+        for op in places
+    }
+
+    def may_precede(first: Op, second: Op) -> bool:
+        return places[first] < places[second] or not loops[first].isdisjoint(loops[second])
+
+    writers = [op for op in places if op.effects().writes]
+    guards = [op for op in places if isinstance(op, ops.Barrier) or op.effects().raises]
+    for op in places:
         if seen := aliases.reach(_looked_at(op)):
-            loops = {outer for outer in op.ancestors() if isinstance(outer, ops.Loop | ops.Generic)}
-            needs[op] += [
-                writer
-                for place, writer, roots in writers
-                if roots & seen and (place < position or not loops.isdisjoint(writer.ancestors()))
-            ]
-    guards = (op for op in simple if isinstance(op, ops.Barrier) or op.effects().raises)
-    _sweep(block, reachable([*wanted, *guards], needs))
+            needs[op] += [x for x in writers if aliases.written_by(x) & seen and may_precede(x, op)]
+        needs[op] += [guard for guard in guards if may_precede(guard, op)]
+    _sweep(block, reachable(wanted, needs))
 
 
 def _looked_at(op: Op) -> list[Value]:

@@ -1,30 +1,32 @@
 """Finds room for the buffers that threads allocate, since a kernel cannot.
 
-A small one of fixed size is a local array. Any other gets a share of a buffer from the host, in which
-the threads of a block take turns, so that their accesses coalesce. Where the host cannot work out
-how much a thread needs, a trial launch with all other work cut away measures it. If there is not
-room for the whole grid, its blocks run in several waves.
+A small one of fixed size is a local array. Any other gets a share of a buffer from the host, in
+which the threads of a block take turns, so that their accesses coalesce. Where the host cannot work
+out how much a thread needs, a trial launch with all other work cut away measures it. If there is
+not room for the whole grid, its blocks run in several waves.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...analysis.aliasing import Aliases
-from ...errors import refusal
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import ONE, ZERO, Function, Op, Value, constant, number_of, zero
 from ...ir.rewrite import Recomputer, Rewriter
-from ...ir.types import I64, ScalarType, Type, is_float, is_reference
+from ...ir.types import I64, ScalarType, Type, is_reference
 from ..dead_code import keep_only
 
 _MOST_LOCAL_BYTES = 2048  # The driver sets this much aside for every thread that the GPU can hold.
-_OVERFLOW = (
-    "a thread needed more tape than in its trial run, because the results of atomics steer its loops."
-    " Split the kernel so that those results are stored by one launch and used by the next."
+_BLOCKS_IN_A_WAVE = 256  # Enough to fill a GPU, when a guess decides how much room threads get.
+_CHANGED = (
+    "a thread needed more tape than in its trial run, because the order of threads steers its"
+    " loops. Split the kernel, so that one launch stores what the next one loops over."
 )
+_TOO_DEEP = "a thread ran out of room for its recursion or its lists. Raise `tape_limit`."
 
 
 def provide_thread_memory(function: Function, limit: int) -> Function:
@@ -96,20 +98,35 @@ def _sites_in(launch: ops.Launch, aliases: Aliases) -> list[_Site]:
     return [site for site in sites if not site.is_local]
 
 
-def _provide(launch: ops.Launch, function: Function, limit: int) -> None:
+class _Room(NamedTuple):
+    """The elements that each thread gets for a site, and what to say if it may need more."""
+
+    size: Value
+    complaint: str | None = None
+
+
+def _provide(launch: ops.Launch, function: Function, limit: int, guess: bool = False) -> None:
     aliases, host = Aliases(function), launch.parent
     if not (sites := _sites_in(launch, aliases)):
         return
     spans = [site.take_room() for site in sites]
-    rooms = _rooms(launch, sites, [end for _, end in spans], function, limit)
+    ends: dict[Op, Value] = {site.op: end for site, (_, end) in zip(sites, spans)}
+    on_host = Recomputer(lambda value: not launch.encloses(value))
+    unknown = {op: end for op, end in ends.items() if not on_host.can_make(end)}
+    if guess:
+        size = constant(limit // (8 * len(sites) * launch.threads * _BLOCKS_IN_A_WAVE))
+        found = dict.fromkeys(unknown, _Room(size, _TOO_DEEP))
+    else:
+        found = _measured(launch, unknown, len(sites), function, limit) if unknown else {}
     with b.inserting(host, host.ops.index(launch)):
         blocks = b.product(launch.grid)
-        sizes = (room * _bytes_of(site.op.element) for site, room in zip(sites, rooms))
+        rooms = [found.get(op) or _Room(on_host[end]) for op, end in ends.items()]
+        sizes = (room.size * _bytes_of(site.op.element) for site, room in zip(sites, rooms))
         wave = b.apply("max", constant(limit) // (sum(sizes, ONE) * launch.threads), 1)
         in_waves = not any(site.outlives_launch for site in sites)
         wave = b.apply("min", wave, blocks) if in_waves else blocks
         shares = [
-            b.one(ops.AllocBuffer(site.op.element, (wave * launch.threads * room,)))
+            b.one(ops.AllocBuffer(site.op.element, (wave * launch.threads * room.size,)))
             for site, room in zip(sites, rooms)
         ]
     with b.inserting(launch.body, 0):
@@ -119,20 +136,14 @@ def _provide(launch: ops.Launch, function: Function, limit: int) -> None:
         if aliases.roots[op.array] & interleaved:
             with b.inserting(op.parent, op.parent.ops.index(op)):
                 op.indices = (op.indices[0] * launch.threads,)
-    is_erratic = any(
-        op.result in set(launch.body.uses()) and not is_float(op.result.type)
-        for op in launch.body.find(ops.Atomic)
-    )
     slot = Value(I64, launch.body)  # The block's place in its wave.
-    for site, share, room, (start, end) in zip(sites, shares, rooms, spans):
+    for site, share, (room, complaint), (start, end) in zip(sites, shares, rooms, spans):
 
         def part_of_share() -> Sequence[Value]:
             pitch = constant(launch.threads if site.op.result in interleaved else 1)
             own = thread if site.op.result in interleaved else thread * room
-            if is_erratic and not Recomputer(lambda value: not launch.encloses(value)).can_make(
-                end
-            ):
-                b.require(end <= room, MemoryError, _OVERFLOW)
+            if complaint:
+                b.require(end <= room, MemoryError, complaint)
             first = slot * launch.threads * room + own + start * pitch
             part = b.one(ops.SubBuffer(share, ((end - start - 1) * pitch + 1,), first))
             if site.op.zeroed:
@@ -152,44 +163,31 @@ def _interleavable(sites: Sequence[_Site], aliases: Aliases) -> set[Value]:
     return found
 
 
-def _rooms(
-    launch: ops.Launch,
-    sites: Sequence[_Site],
-    ends: Sequence[Value],
-    function: Function,
-    limit: int,
-) -> list[Value]:
-    """For each site, the most that any thread needs."""
-    host, on_host = launch.parent, Recomputer(lambda value: not launch.encloses(value))
-    unknown = [(site, end) for site, end in zip(sites, ends) if not on_host.can_make(end)]
+def _measured(
+    launch: ops.Launch, ends: dict[Op, Value], site_count: int, function: Function, limit: int
+) -> dict[Op, _Room]:
+    """For each allocation, the greatest of its `ends` in any thread."""
+    host = launch.parent
     with b.inserting(host, host.ops.index(launch)):
-        if unknown:
-            most = b.one(ops.AllocBuffer(I64, (constant(len(unknown)),), zeroed=True))
-            trial = _trial(
-                launch, [site.op for site, _ in unknown], [end for _, end in unknown], most
-            )
-        places = {end: k for k, (_, end) in enumerate(unknown)}
-        rooms = [b.load(most, places[end]) if end in places else on_host[end] for end in ends]
-    if unknown:
-        _cut_down(trial, most, function)
-        if len(_sites_in(trial, Aliases(function))) == len(sites):
-            reason = "on the GPU, the size of an array cannot depend on earlier arrays from the same line."
-            raise refusal(
-                unknown[0][0].op.location, reason, "Allocate it once, at its largest size."
-            )
-        _provide(trial, function, limit)
-    return rooms
+        most = b.one(ops.AllocBuffer(I64, (constant(len(ends)),), zeroed=True))
+        trial = _trial(launch, ends, most)
+        sizes = [b.load(most, place) for place in range(len(ends))]
+    _cut_down(trial, most, function)
+    aliases = Aliases(function)
+    # What threads write for each other may come out differently the next time.
+    is_erratic = any(root is not most and trial.shares(root) for root in aliases.written_by(trial))
+    # A stack cannot be measured without a stack.
+    _provide(trial, function, limit, guess=len(_sites_in(trial, aliases)) == site_count)
+    return {op: _Room(size, _CHANGED if is_erratic else None) for op, size in zip(ends, sizes)}
 
 
-def _trial(
-    launch: ops.Launch, sites: Sequence[Op], ends: Sequence[Value], most: Value
-) -> ops.Launch:
+def _trial(launch: ops.Launch, ends: dict[Op, Value], most: Value) -> ops.Launch:
     """Emit a copy of the launch that also notes the greatest of each of `ends`."""
 
     class Measuring(Rewriter):
         def visit(self, op: Op) -> Sequence[Value]:
-            if op in sites:
-                place, end = (constant(sites.index(op)),), self[ends[sites.index(op)]]
+            if op in ends:
+                place, end = (constant(list(ends).index(op)),), self[ends[op]]
                 # Nearly all threads can see that they set no record, and spare the atomic.
                 b.emit(ops.Atomic(most, place, "max", (end,), mask=b.load(most, *place) < end))
             return super().visit(op)
