@@ -160,6 +160,21 @@ class Collisions:
     def between_iterations(self, loop: ops.For, first: ops.Access, second: ops.Access) -> bool:
         return not self._kept_apart(loop, first, second, [loop.index])
 
+    def at_all(self, first: ops.Access, second: ops.Access) -> bool:
+        """Whether they may ever reach one element of a launch's arrays, even in one thread."""
+        launch = ops.launch_around(first)
+        assert launch
+        return not self._kept_apart(launch, first, second, [Value(I64)])
+
+    def between_blocks(self, access: ops.Access) -> bool:
+        """Whether threads of another block may use the element that this access does."""
+        launch = ops.launch_around(access)
+        assert launch
+        if all(map(launch.encloses, self.aliases.roots[access.array])):
+            return False
+        others = launch.body.find(ops.Access)
+        return not all(self._kept_apart(launch, access, x, _block_axes(launch)) for x in others)
+
     def between_threads(
         self, first: ops.Access, second: ops.Access, within_block: bool = False
     ) -> bool:
@@ -170,13 +185,17 @@ class Collisions:
         if not any(map(launch.shares, roots)):
             return False
         threads = [index for index, n in zip(launch.thread_index, launch.block) if n > 1]
-        blocks = [index for index, n in zip(launch.block_index, launch.grid) if n is not ONE]
+        blocks = _block_axes(launch)
         if not (within_block or all(map(launch.encloses, roots))):
             return not self._kept_apart(launch, first, second, threads + blocks)
         if _last_barriers(first).isdisjoint(_last_barriers(second)):
             return False
         given = [*blocks, *_counters_in_step(first, second)]
         return not self._kept_apart(launch, first, second, threads, given)
+
+
+def _block_axes(launch: ops.Launch) -> list[Value]:
+    return [index for index, n in zip(launch.block_index, launch.grid) if n is not ONE]
 
 
 def _last_barriers(op: Op) -> set[Op]:

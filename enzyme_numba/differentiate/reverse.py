@@ -294,6 +294,11 @@ def _barrier(op: ops.Barrier, sweep: ReverseSweep) -> None:
 
 
 @adjoint_of.register
+def _atomic(op: ops.Atomic, sweep: ReverseSweep) -> None:
+    """Those that are left only find an extreme, which its winner then stores."""
+
+
+@adjoint_of.register
 def _shuffle(op: ops.Shuffle, sweep: ReverseSweep) -> None:
     """Each lane collects the cotangents of the lanes that took its value."""
     amount, launch = sweep.adjoint(op.result), ops.launch_around(op)

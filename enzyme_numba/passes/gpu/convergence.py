@@ -1,7 +1,7 @@
 """Makes every thread of a block reach every barrier, vote and shuffle.
 
-A thread that returns early counts as having arrived at later barriers only because it is gone.
-In a derivative it stays, to run its reverse sweep. So it now goes along, with its work switched off.
+A thread that returns early counts as having arrived at later barriers only because it is gone. In
+a derivative it stays, to run its reverse sweep. So it now goes along, with its work switched off.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from ...analysis.aliasing import Aliases
 from ...analysis.divergence import Divergence
+from ...errors import UnsupportedError, refusal
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import FALSE, TRUE, ZERO, Block, Constant, Function, Op, Value, undef, zero
@@ -18,12 +19,33 @@ from ...ir.types import BOOL, I64, is_reference
 
 
 def converge(function: Function) -> Function:
+    _forbid_rival_barriers(function)
+    return converge_again(function)
+
+
+def converge_again(function: Function) -> Function:
     """Each round pushes the outermost divergent branches and loops one level inwards."""
     while True:
         rewriter = _Converger(function)
         function = rewriter.rewrite(function)
         if not rewriter.changed:
             return function
+
+
+def _forbid_rival_barriers(function: Function) -> None:
+    """Arms will run one after the other, so a barrier in one cannot wait for one in the other."""
+    aliases = Aliases(function)
+    for launch in function.body.find(ops.Launch):
+        divergence = Divergence(launch, aliases)
+        for op in launch.body.find(ops.If):
+            if divergence.diverges(op) and all(arm.find(ops.Barrier) for arm in op.regions):
+                reason = "some threads of a block wait at this barrier, and others at another."
+                where = op.then.find(ops.Barrier)[0].location
+                error = refusal(where, reason, "Use one barrier, outside the branches.")
+                with b.inserting(op.parent, op.parent.ops.index(op)):
+                    counts = (b.one(ops.CountingBarrier(x)) for x in (op.condition, ~op.condition))
+                    is_split = b.all_of(count > 0 for count in counts)
+                    b.emit(ops.Raise(is_split, UnsupportedError, error.args))
 
 
 def _has_collective(op: Op) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from ...analysis.activity import Activity
 from ...analysis.aliasing import Aliases
 from ...analysis.collisions import Collisions
-from ...errors import refusal
+from ...errors import UnsupportedError, refusal
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import Function, Op, Value
 from ...ir.rewrite import Rewriter
+from ...ir.types import is_float
 from ..dead_code import keep_only
+from .convergence import converge_again
 
 _EXTREMES = {"max", "min", "nanmax", "nanmin"}
 _SPLIT = "Split the kernel into two launches, and record them on a `Tape`."
@@ -34,17 +36,25 @@ def resolve_active_atomics(
 ) -> Function:
     args = function.body.args
     activity = Activity(function, [args[k] for k in inputs], [args[k] for k in outputs])
-    uses = Counter(function.body.uses())
+    uses, has_new_barriers = Counter(function.body.uses()), False
     for launch in function.body.find(ops.Launch):
         atomics = launch.body.find(ops.Atomic)
         if ordering := [op for op in atomics if uses[op.result]]:
             _require_no_handover(launch, ordering[0], activity)
         active = [op for op in atomics if activity.is_active(op.array)]
         for op in active:
-            _require_plain_extreme(op, launch, uses, activity.aliases)
-        if active:
-            _give_to_winners(launch, active, activity.aliases)
-    return function
+            _require_extreme(op, uses)
+        collisions = Collisions(activity.aliases)
+        local = [op for op in active if not collisions.between_blocks(op)]
+        spanning = [op for op in active if op not in local]
+        for op in spanning:
+            _require_only_use(op, launch, collisions)
+        if spanning:
+            _give_to_winners(launch, spanning, activity.aliases)
+        for op in local:
+            Rewriter.replace(op, lambda: _contest_in_block(op))
+        has_new_barriers |= bool(local)
+    return converge_again(function) if has_new_barriers else function
 
 
 def _require_no_handover(launch: ops.Launch, atomic: ops.Atomic, activity: Activity) -> None:
@@ -60,18 +70,39 @@ def _require_no_handover(launch: ops.Launch, atomic: ops.Atomic, activity: Activ
             raise refusal(atomic.location, reason, _SPLIT)
 
 
-def _require_plain_extreme(
-    op: ops.Atomic, launch: ops.Launch, uses: Counter[Value], aliases: Aliases
-) -> None:
-    reason = f"cannot differentiate this `atomic.{op.name}`"
+def _require_extreme(op: ops.Atomic, uses: Counter[Value]) -> None:
     if uses[op.result] or op.name not in _EXTREMES:
-        reason += ": what it gives depends on the order in which threads run."
-        raise refusal(op.location, reason, "Use `atomic.add`, `max` or `min`, and drop the result.")
-    accesses = (x for x in launch.body.find(ops.Access) if aliases.may_alias(x.array, op.array))
-    alike = all(isinstance(x, ops.Atomic) and x.name == op.name for x in accesses)
-    if not alike or launch.encloses(op.array):
-        reason += ": it needs an argument that the kernel uses for nothing else."
-        raise refusal(op.location, reason, _SPLIT)
+        way_out = "Use `atomic.add`, `max` or `min`, and drop the result."
+        raise _refusal(op, "what it gives depends on the order in which threads run", way_out)
+
+
+def _require_only_use(op: ops.Atomic, launch: ops.Launch, collisions: Collisions) -> None:
+    for other in launch.body.find(ops.Access):
+        is_alike = isinstance(other, ops.Atomic) and other.name == op.name
+        if not is_alike and collisions.at_all(op, other):
+            raise _refusal(op, "the kernel also uses its element for something else", _SPLIT)
+
+
+def _refusal(op: ops.Atomic, reason: str, way_out: str) -> UnsupportedError:
+    return refusal(op.location, f"cannot differentiate this `atomic.{op.name}`: {reason}.", way_out)
+
+
+def _equal(x: Value, y: Value) -> Value:
+    return b.apply("detach", x).equals(b.apply("detach", y))
+
+
+def _contest_in_block(op: ops.Atomic) -> Sequence[Value]:
+    """The atomic only finds the extreme. A thread that holds it stores it, with its derivative."""
+    (value,), before = op.args, b.load(op.array, *op.indices)
+    b.emit(ops.Barrier())
+    b.emit(op.but(args=(b.apply("detach", value),)))
+    b.emit(ops.Barrier())
+    best = b.load(op.array, *op.indices)
+    b.emit(ops.Barrier())
+    wins = _equal(value, best) & ~_equal(value, before)
+    b.if_else(wins, lambda: b.store(op.array, op.indices, value))
+    b.emit(ops.Barrier())
+    return [before]
 
 
 def _give_to_winners(launch: ops.Launch, extremes: Sequence[ops.Atomic], aliases: Aliases) -> None:
@@ -81,14 +112,18 @@ def _give_to_winners(launch: ops.Launch, extremes: Sequence[ops.Atomic], aliases
         written = [array for array in launch.captures() if aliases.writes_to(launch, array)]
         trial = _Trial({array: b.copy_of(array) for array in written}, extremes)
         trial.run([launch])
-        copy = host.ops[-1]
-    keep_only(copy.regions[0], trial.wanted, Aliases(Function("trial", host)))
+        (body,) = host.ops[-1].regions
+    aliases = Aliases(Function("trial", host))
+    keep_only(body, trial.wanted, aliases)
+    collisions, sums = Collisions(aliases), body.find(ops.Accumulate)
+    if any(is_float(x.value.type) and collisions.between_threads(x, x) for x in sums):
+        reason = "its value comes from atomic additions, which round differently each time"
+        raise _refusal(extremes[0], reason, _SPLIT)
     for op in extremes:
 
         def store_if_best() -> Sequence[Value]:
             best = b.load(trial[op.array], *op.indices)
-            wins = b.apply("detach", op.args[0]).equals(b.apply("detach", best))
-            b.if_else(wins, lambda: b.store(op.array, op.indices, op.args[0]))
+            b.if_else(_equal(op.args[0], best), lambda: b.store(op.array, op.indices, op.args[0]))
             return [best]
 
         Rewriter.replace(op, store_if_best)
