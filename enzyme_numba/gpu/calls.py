@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import ir
 
@@ -15,6 +16,7 @@ from ..frontend.values import is_real, split
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Function, Value
+from ..ir.ops.opaque import TRY
 from ..ir.rewrite import Rewriter
 from ..ir.types import Type
 from ..passes.expand_calls import expand_every_call
@@ -48,6 +50,8 @@ def without_numba_code(function: Function) -> Function:
     """Numba's CPU lowering is of no use here, so each statement left to it must become a call."""
     function = expand_every_call(function)
     for op in function.body.find(ops.Opaque):
+        if op.code is TRY:
+            raise refusal(op.location, "cannot run `try` on the GPU.", "Use `if` instead.")
         if isinstance(op.code, NumbaCode) and not isinstance(op, ops.Global):
             Rewriter.replace(op, lambda: _as_call(op))
     return function
@@ -65,13 +69,18 @@ def _as_call(op: ops.Opaque) -> Sequence[Value]:
     result = code.result_type
     results = result if isinstance(result, types.BaseTuple) else [result] * len(op.results)
     plain = all(is_real(x.type) or isinstance(x.type, types.StringLiteral) for x in args)
-    if not (function and plain and all(map(is_real, results))):
+    if not (_runs_anywhere(function) and plain and all(map(is_real, results))):
         name = code.name.partition(":")[0]
         raise refusal(op.location, f"cannot run {name} on the GPU.", _WAY_OUT)
     call = PythonCall.pure(code.name, function, len(args), code.result_types)
     call.arguments = tuple(None if x.parts else x.type.literal_value for x in args)
     call.external = code.external
     return b.emit(ops.Opaque(call, tuple(x.value for x in args if x.parts)))
+
+
+def _runs_anywhere(function: Any) -> bool:
+    module = getattr(function, "__module__", None)
+    return isinstance(function, np.ufunc) or module in ("builtins", "_operator", "math")
 
 
 def _callee_of(code: NumbaCode) -> tuple[Any, list[Any]]:

@@ -38,6 +38,8 @@ class Configuration(NamedTuple):
         found = Configuration(_extents(given[0], "grid"), _extents(given[1], "block"), *given[2:])
         if math.prod(found.block) > _MOST_THREADS:
             raise ValueError(f"a block has at most {_MOST_THREADS} threads, not {found.block}")
+        if operator.index(found.shared_bytes) < 0:
+            raise ValueError(f"a block cannot have {found.shared_bytes} bytes of shared memory")
         return found
 
 
@@ -150,6 +152,7 @@ class KernelDerivative:
 
     def __init__(self, mode: Mode, options: KernelOptions) -> None:
         self.mode, self.options = mode, options
+        self.counts_seen: set[int] = set()
         self.__name__ = f"{mode.value.lower()}_{source_of(options.kernel).__name__}"
 
     def __getitem__(self, configuration: Any) -> Callable[..., tuple[Any, ...]]:
@@ -168,6 +171,8 @@ class KernelDerivative:
         )
 
     def _launch(self, configuration: Configuration, *given: Any) -> tuple[Any, ...]:
+        if len(given) not in self.counts_seen:
+            self._require_count(len(given))
         queue = queue_class()(configuration.stream)
         pairs = [self._unwrapped(k, arg) for k, arg in enumerate(given)]
         on_device = OnDevice(pairs, queue)
@@ -189,6 +194,13 @@ class KernelDerivative:
         return tuple(
             gradient_like(arg.value, gradients) for arg in given if isinstance(arg, Active)
         )
+
+    def _require_count(self, count: int) -> None:
+        try:
+            self.options.primal.signature.bind(*range(count))
+        except TypeError as error:
+            raise TypeError(f"`{self.__name__}`: {error}") from None
+        self.counts_seen.add(count)
 
     def _unwrapped(self, position: int, arg: Any) -> tuple[Any, Any]:
         if isinstance(arg, Duplicated):

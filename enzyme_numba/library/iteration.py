@@ -55,6 +55,8 @@ def items_of(call: Call, value: Typed) -> Items:
             return Typed(kind, b.emit(ops.Cast(start + k * step, scalar_type(kind), exact=True)))
 
         return Items(steps_between(start, stop, step), number)
+    if isinstance(value.type, types.Tuple):  # Of literals, which Numba first makes alike.
+        value = convert(value, types.unliteral(value.type))
     if is_array(value.type) or isinstance(value.type, types.UniTuple):
         count = call.frame.call(len, value).value
         return Items(count, lambda k: call.frame.call(operator.getitem, value, Typed.index(k)))

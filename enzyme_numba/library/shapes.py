@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numba import types
+from numba.np.numpy_support import as_dtype
 
 from ..frontend.models import Call, attribute, model
 from ..frontend.values import NotModelled, NumbaType, Typed, is_array, scalar_type
@@ -28,6 +29,12 @@ def size(call: Call, a: Typed) -> Typed:
 @model(np.ndim)
 def ndim(call: Call, a: Typed) -> Typed:
     return Typed.index(constant(len(a.shape)))
+
+
+@attribute("itemsize")
+def item_size(call: Call, a: Typed) -> Typed:
+    require_arrays(a)
+    return Typed.index(constant(as_dtype(a.type.dtype).itemsize))
 
 
 @model(len)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 
 from numba import literal_unroll, types
 
 from ..frontend.models import Call, model
 from ..frontend.values import NotModelled, NumbaType, Typed
 from ..ir import builder as b
-from ..ir.core import constant
+from ..ir.core import FALSE, Value, constant
 from .arrays import as_index
 from .indexing import position
 
@@ -66,6 +67,22 @@ def as_tuple(call: Call, value: Typed) -> Typed:
 @model(operator.add)
 def concatenate(call: Call, first: Typed, second: Typed) -> Typed:
     return Typed.tuple_of(_members(first) + _members(second))
+
+
+def _equal(call: Call, x: Typed, y: Typed) -> Value:
+    return call.frame.call(operator.eq, x, y).value
+
+
+@model(operator.contains)
+def contains(call: Call, value: Typed, wanted: Typed) -> Typed:
+    return Typed.of(call.result, b.any_of(_equal(call, x, wanted) for x in _members(value)))
+
+
+@model(operator.eq, operator.ne)
+def compare(call: Call, first: Typed, second: Typed) -> Typed:
+    xs, ys = _members(first), _members(second)
+    same = b.all_of(map(partial(_equal, call), xs, ys)) if len(xs) == len(ys) else FALSE
+    return Typed.of(call.result, same if call.callee is operator.eq else ~same)
 
 
 @model(types.NamedTupleClass)

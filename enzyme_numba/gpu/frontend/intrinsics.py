@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -11,7 +12,16 @@ from numba import from_dtype, types
 
 from ...frontend.casts import convert
 from ...frontend.models import Call
-from ...frontend.values import NONE, NotModelled, NumbaType, Typed, is_array, is_real, scalar_type
+from ...frontend.values import (
+    NONE,
+    NotModelled,
+    NumbaType,
+    Typed,
+    fields_of,
+    is_array,
+    is_real,
+    scalar_type,
+)
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import TRUE, ZERO, Value, constant
@@ -80,6 +90,8 @@ def _array_type(shape: NumbaType, dtype: NumbaType, alignment: NumbaType = None)
         element = from_dtype(np.dtype(dtype.literal_value))
     elif isinstance(dtype, types.DTypeSpec):
         element = dtype.dtype
+    elif isinstance(dtype, types.TypeRef):
+        element = dtype.instance_type
     else:
         return None
     return types.Array(element, len(shape) if isinstance(shape, types.BaseTuple) else 1, "C")
@@ -88,14 +100,20 @@ def _array_type(shape: NumbaType, dtype: NumbaType, alignment: NumbaType = None)
 def _declare(
     space: str, call: Call, shape: Typed, dtype: Typed, alignment: Typed | None = None
 ) -> Typed:
-    if not is_array(call.result):
+    lengths, element = arrays.as_indices(shape), call.result.dtype
+    is_dynamic = lengths == [ZERO]
+    if not (is_array(call.result) or (fields_of(element) and not is_dynamic)):
         raise NotModelled
-    lengths = arrays.as_indices(shape)
-    # All dynamic shared arrays start at one address.
-    site = call.result.dtype if lengths == [ZERO] else call.site
-    lengths += [constant(2)] * isinstance(call.result.dtype, types.Complex)
-    declared = DeclaredArray(space, site, scalar_type(call.result.dtype), tuple(lengths))
-    return Typed(call.result, b.emit(declared))
+
+    def part(name: str, field: NumbaType) -> Value:
+        number, inner = (field.dtype, field.shape) if is_array(field) else (field, ())
+        axes = (*lengths, *map(constant, inner + (2,) * isinstance(number, types.Complex)))
+        # All dynamic shared arrays start at one address.
+        site = element if is_dynamic else (call.site, name)
+        return b.one(DeclaredArray(space, site, scalar_type(number), axes))
+
+    fields = element.members if fields_of(element) else [("", element)]
+    return Typed(call.result, tuple(part(*field) for field in fields))
 
 
 for _space in ("shared", "local"):
@@ -105,6 +123,21 @@ for _space in ("shared", "local"):
 @stand_in("cuda.const.array_like", lambda ndarray: ndarray)
 def constant_array(call: Call, ndarray: Typed) -> Typed:
     return ndarray
+
+
+def _load(call: Call, array: Typed, i: Typed) -> Typed:
+    return call.frame.call(operator.getitem, array, i)
+
+
+def _store(call: Call, array: Typed, i: Typed, value: Typed) -> Typed:
+    return call.frame.call(operator.setitem, array, i, value)
+
+
+# Their hints to the cache are dropped.
+for _name in ("ldca", "ldcg", "ldcs", "ldlu", "ldcv"):
+    stand_in(f"cuda.{_name}", lambda array, i: array.dtype)(_load)
+for _name in ("stcg", "stcs", "stwb", "stwt"):
+    stand_in(f"cuda.{_name}", lambda array, i, value: types.none)(_store)
 
 
 # Barriers and votes
@@ -203,20 +236,7 @@ def _atomic(name: str, call: Call, array: Typed, index: Typed, *given: Typed) ->
     return Typed(call.result, b.emit(ops.Atomic(array.array, indices, name, args)))
 
 
-for _name in [
-    "add",
-    "sub",
-    "and_",
-    "or_",
-    "xor",
-    "inc",
-    "dec",
-    "exch",
-    "max",
-    "min",
-    "nanmax",
-    "nanmin",
-]:
+for _name in "add sub and_ or_ xor inc dec exch max min nanmax nanmin".split():  # noqa: SIM905
     stand_in(f"cuda.atomic.{_name}", lambda ary, idx, val: ary.dtype)(partial(_atomic, _name))
 stand_in("cuda.atomic.cas", lambda ary, idx, old, val: ary.dtype)(partial(_atomic, "cas"))
 

@@ -6,20 +6,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from numba import types
+from numba.core.errors import TypingError
 
-from ...errors import refusal
-from ...frontend.translate import Frame
+from ...analysis.aliasing import Aliases
+from ...errors import UnsupportedError, refusal
 from ...frontend.values import Typed, split
 from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import ONE, ZERO, Constant, Function, Op, Value, constant
 from ...ir.rewrite import Rewriter
-from ...ir.types import I64
+from ...ir.types import I64, ScalarType
 from ...passes import pipeline
 from ...primal import Primal
 from ..calls import without_numba_code
-from . import intrinsics, maths  # noqa: F401
+from . import intrinsics, maths, vectors  # noqa: F401
 from .placeholders import DeclaredArray, Register
+
+
+class _Untypable(UnsupportedError, TypingError):
+    """Either the kernel is wrong, or it uses something that only `numba.cuda` knows."""
 
 
 def emit_launch(
@@ -30,8 +35,11 @@ def emit_launch(
     shared_bytes: Value,
 ) -> None:
     def one_thread(*parts: Value) -> None:
-        with b.located(kernel.location):
-            result = Frame.detached().call_or_fail(kernel.callee, *split(arg_types, parts))
+        try:
+            result = kernel.inline(split(arg_types, parts))
+        except TypingError as error:
+            way_out = "If `cuda.jit` accepts this, write that step with other functions."
+            raise _Untypable(f"{error}\n{way_out}") from None
         if result.type != types.none:
             raise TypeError(
                 f"a kernel cannot return a value, but `{kernel.name}` returns {result.type}"
@@ -40,6 +48,7 @@ def emit_launch(
     arg_types, parts = [arg.type for arg in args], [part for arg in args for part in arg.parts]
     thread = b.function(kernel.name, [part.type for part in parts], one_thread)
     thread = pipeline.run([without_numba_code, _without_checks], thread)
+    _refuse_half_precision(thread)
 
     def body(*index: Value) -> None:
         registers = {
@@ -51,7 +60,8 @@ def emit_launch(
         _Placer(registers, shared_bytes).inline(thread.body, parts)
 
     with b.located(kernel.location):
-        b.emit(ops.Launch(tuple(grid), block, b.region([I64] * 6, body)))
+        b.place(launch := ops.Launch(tuple(grid), block, b.region([I64] * 6, body)))
+    _refuse_reinterpreted_memory(launch)
 
 
 def _without_checks(function: Function) -> Function:
@@ -64,6 +74,24 @@ def _without_checks(function: Function) -> Function:
             return () if isinstance(op, ops.Raise) and op.implicit else super().visit(op)
 
     return Trusting().rewrite(function)
+
+
+def _refuse_half_precision(thread: Function) -> None:
+    for op in thread.body.walk():
+        if any(result.type == ScalarType("f", 16) for result in op.results):
+            raise refusal(op.location, "half precision is not supported.", "Compute in float32.")
+
+
+def _refuse_reinterpreted_memory(launch: ops.Launch) -> None:
+    """Each type gets dynamic shared memory of its own, so none sees what another has stored."""
+    aliases = Aliases(Function("thread", launch.body))
+    written, read = aliases.written_by(launch), aliases.read_by(launch)
+    shared = launch.body.find(ops.SharedAlloc)
+    dynamic = {op.result: op for op in shared if not isinstance(op.shape[0], Constant)}
+    for array, op in dynamic.items():
+        if array in read - written and not written.isdisjoint(dynamic):
+            reason = "this shared memory is written as one type and read as another."
+            raise refusal(op.location, reason, "Give both arrays the same type.")
 
 
 class _Placer(Rewriter):

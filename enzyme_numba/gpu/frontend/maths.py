@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 from numba import types
@@ -70,11 +71,20 @@ _DEFINITIONS: dict[str, Definition] = {
             "rsqrt": partial(b.apply, "rsqrt"),
         }.items()
     },
+    **{
+        f"{source}2{target}_{mode}": partial(b.apply, name)
+        for source, target in product(("float", "double"), ("int", "ll"))
+        for mode, name in {"rn": "rint", "rd": "floor", "ru": "ceil", "rz": "trunc"}.items()
+    },
+    **{f"{name}d": REAL[name] for name in ("isfinite", "isinf", "isnan", "signbit")},
     "cospi": lambda x: _sincos_pi(x)[1],
     "double2float_rn": lambda x: x,
     "exp10": lambda x: b.apply("pow", 10, x),
     "fdim": lambda x, y: b.select(x <= y, 0, x - y),
     "fdivide": lambda x, y: x / y,
+    "finitef": REAL["isfinite"],
+    "llrint": REAL["rint"],
+    "llround": _round,
     "modf": lambda x: (x - b.apply("trunc", x), b.apply("trunc", x)),
     "nearbyint": REAL["rint"],
     "normcdf": lambda x: 0.5 * b.apply("erfc", x * -math.sqrt(0.5)),
@@ -110,6 +120,7 @@ def _define_libdevice(name: str, signature: Any) -> None:
                 call.result, tuple(map(b.cast, (found,) if len(kinds) == 1 else found, kinds))
             )
         code = PythonCall.pure(f"`libdevice.{name}`", getattr(libdevice, name), len(args), kinds)
+        code.reinterprets = any(word in name for word in ("_as_", "hiint", "loint", "2half"))
         return Typed(call.result, b.emit(ops.Opaque(code, tuple(args))))
 
 

@@ -10,11 +10,12 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
+from enum import Enum, EnumMeta
 from functools import cache
 from types import ModuleType
 from typing import Any
 
-from numba import njit
+from numba import njit, types
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, find_topo_order
@@ -30,9 +31,9 @@ REGISTERS: dict[str, Any] = {}  # These are read without a call.
 _NO_ORDER = "the reverse sweep of one block cannot wait for that of another"
 _SPLIT = "Split the kernel into two launches, and record them on a `Tape`."
 _REFUSED = {
-    "cuda.cg": (_NO_ORDER, _SPLIT),
-    "cuda.threadfence": (_NO_ORDER, _SPLIT),
-    "cuda.threadfence_system": (_NO_ORDER, _SPLIT),
+    **{f"cuda.{x}": (_NO_ORDER, _SPLIT) for x in ("cg", "threadfence", "threadfence_system")},
+    "cuda.threadfence_block": ("a fence has no reverse", "Use `cuda.syncthreads()`."),
+    "cuda.fp16": ("half precision is not supported", "Compute in float32."),
 }
 _UNKNOWN = "it is not supported", "Write this step with other functions."
 
@@ -87,6 +88,11 @@ def _namespaces() -> dict[int, str]:
     return found
 
 
+def _is_ordinary(found: Any) -> bool:
+    """Whether the CPU front end knows it, though it comes from `numba.cuda`."""
+    return is_jitted(found) or isinstance(found, types.Type)
+
+
 def _calling(function: Any, args: list[Any], statement: Any) -> list[Any]:
     """Statements that give the target of `statement` the result of a call."""
     target, loc = statement.target, statement.loc
@@ -103,7 +109,7 @@ class _Names:
     def __init__(self) -> None:
         self.namespaces = _namespaces()
         self.paths: dict[str, str] = {}
-        self.modules: dict[str, ModuleType] = {}
+        self.holders: dict[str, Any] = {}  # Modules, enumerations and their members.
         self.extremes: dict[str, str] = {}
 
     def resolved(self, statement: Any) -> list[Any]:
@@ -113,9 +119,11 @@ class _Names:
             self.extremes[name] = f"builtins.{found.__name__}"
         if getattr(source, "op", None) == "call" and source.func.name in self.extremes:
             return self._pairwise(statement)
-        if isinstance(found, ModuleType):
-            self.modules[name] = found
-        if path and path.startswith("cuda") and not is_jitted(found):
+        if isinstance(found, ModuleType | EnumMeta | Enum):
+            self.holders[name] = found
+        if isinstance(found, Enum) or self._is_of_member(source):
+            statement.value = ir.Const(getattr(found, "value", found), loc)
+        if path and path.startswith("cuda") and not _is_ordinary(found):
             self.paths[name] = path
         if path in REGISTERS:
             return _calling(REGISTERS[path], [], statement)
@@ -125,7 +133,7 @@ class _Names:
             statement.value = ir.Global(name, device_version(found), loc)
         elif name in self.paths and self._is_namespace(self.paths[name]):
             statement.value = ir.Const(None, loc)
-        elif name in self.paths and not isinstance(found, ModuleType):
+        elif name in self.paths and (path in _REFUSED or not isinstance(found, ModuleType)):
             reason, way_out = _REFUSED.get(self.paths[name], _UNKNOWN)
             where = Location(loc.filename, loc.line)
             raise refusal(where, f"cannot differentiate a kernel with `{path}`: {reason}.", way_out)
@@ -138,6 +146,10 @@ class _Names:
             return [statement]
         return _calling(FUNCTIONS[self.extremes[call.func.name]], call.args, statement)
 
+    def _is_of_member(self, source: Any) -> bool:
+        is_attribute = getattr(source, "op", None) == "getattr"
+        return is_attribute and isinstance(self.holders.get(source.value.name), Enum)
+
     @staticmethod
     def _is_namespace(path: str) -> bool:
         return any(known.startswith(f"{path}.") for known in (*FUNCTIONS, *REGISTERS))
@@ -145,13 +157,13 @@ class _Names:
     def _meaning(self, source: Any) -> tuple[str | None, Any]:
         """The path of what an assignment gives, and the object if there is one."""
         if isinstance(source, ir.Var):
-            return self.paths.get(source.name), self.modules.get(source.name)
+            return self.paths.get(source.name), self.holders.get(source.name)
         if isinstance(source, ir.Global | ir.FreeVar):
             return self.namespaces.get(id(source.value)), source.value
         if not (isinstance(source, ir.Expr) and source.op == "getattr"):
             return None, None
-        owner, module = source.value.name, self.modules.get(source.value.name)
-        found = getattr(module, source.attr, None) if module else None
+        owner, module = source.value.name, self.holders.get(source.value.name)
+        found = getattr(module, source.attr, None) if module is not None else None
         if owner in self.paths and (module is None or id(module) in self.namespaces):
             return f"{self.paths[owner]}.{source.attr}", found
         return self.namespaces.get(id(found)), found
