@@ -44,6 +44,7 @@ class _Hoister(Rewriter):
         self.aliases, self.escaping = Aliases(function), escaping_arrays(function)
         self.polynomials = Polynomials()
         self.levels = [_Level(None)]
+        self.has_launches = bool(function.body.find(ops.Launch))
 
     def region(self, block: Block) -> Block:
         assert block.owner
@@ -62,7 +63,11 @@ class _Hoister(Rewriter):
         if op.pure:
             return self.emit_pure(copy)
         if isinstance(op, ops.AllocBuffer) and isinstance(op.element, ScalarType):
-            return [self.scratch(op)] if op.result not in self.escaping else b.emit(copy)
+            # The host of a GPU would have to clear a buffer one element at a time.
+            cannot_clear = op.zeroed and self.has_launches and not ops.launch_around(op)
+            return (
+                b.emit(copy) if cannot_clear or op.result in self.escaping else [self.scratch(op)]
+            )
         if isinstance(op, ops.CheckIndex) or (isinstance(op, ops.Raise) and op.implicit):
             return self.emit_guarded(copy, here)
         if isinstance(op, ops.Load) and not is_reference(op.result.type):
