@@ -59,7 +59,7 @@ def gpu_for(function: Any, options: dict[str, Any]) -> Gpu | None:
         raise ValueError('tape_limit is a positive number of bytes, and needs target="cuda"')
     if target == "cpu":
         return None
-    own = inherited or Gpu(getattr(function, "targetoptions", {}).get("fastmath"), None)
+    own = inherited or Gpu(bool(getattr(function, "targetoptions", {}).get("fastmath")), None)
     return Gpu(bool(options.get("fastmath", own.fastmath)), limit or own.tape_limit)
 
 

@@ -22,13 +22,19 @@ class Sharing(NamedTuple):
 def sharing_in(
     loop: ops.For, aliases: Aliases, polynomials: Polynomials, atomic: bool = False
 ) -> Sharing | None:
+    return None if loop.carried else sharing_of_memory(loop, aliases, polynomials, atomic)
+
+
+def sharing_of_memory(
+    loop: ops.For, aliases: Aliases, polynomials: Polynomials, atomic: bool
+) -> Sharing | None:
     """In a `prange` loop, stores that move with the index are trusted not to collide.
 
     Nothing is trusted about accumulations, since the user wrote most of them as harmless reads.
     If they are `atomic`, arrays that the loop only adds to need no care at all.
     """
     inside = [op for op in loop.body.walk() if not op.regions]
-    if loop.carried or any(op.effects().external for op in inside):
+    if any(op.effects().external for op in inside):
         return None
     varying = Variation(loop, polynomials).varying
     uses = [

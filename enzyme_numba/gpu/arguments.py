@@ -59,9 +59,10 @@ class OnDevice:
             else device_array(value, self.queue)
         )
         self.was_given_any |= isinstance(found, DeviceArray)
-        if hasattr(value, "__cuda_ndarray__") and not hasattr(value, "shape"):
-            return Record(*found)
-        return value if found is None else found
+        if found is None:
+            return value
+        is_record = hasattr(value, "__cuda_ndarray__") and not hasattr(value, "shape")
+        return Record(*found) if is_record else found
 
     def _uploaded(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray | np.void):
@@ -90,7 +91,8 @@ def type_of(value: Any, like: Any = None, exact: bool = False) -> NumbaType:
     if isinstance(value, tuple):
         members = [type_of(x, y, exact) for x, y in zip(value, like or [None] * len(value))]
         return types.BaseTuple.from_types(members, type(value))
-    return _scalar_type(type(value)) or typeof(value)
+    kind: Any = type(value)
+    return _scalar_type(kind) or typeof(value)
 
 
 @cache
@@ -114,7 +116,7 @@ def _array_type(dtype: np.dtype[Any], ndim: int, order: str, readonly: bool) -> 
 
 def parts_of(value: Any, type_: NumbaType, queue: Queue) -> list[Any]:
     if isinstance(value, DeviceArray):
-        parts = []
+        parts: list[Any] = []
         for start, dtype, size, rest in _array_parts(value.layout, getattr(type_, "layout", "A")):
             if (value.address + start) % dtype.itemsize:
                 raise UnsupportedError(_MISALIGNED)
@@ -147,13 +149,13 @@ def _scalar_class(type_: NumbaType) -> Any:
 def _array_parts(layout: Layout, order: str) -> list[tuple[int, Any, int, tuple[Any, ...]]]:
     """For each field: where its buffer starts, its type and size, and the parts that follow it."""
     shape, strides, dtype = layout.shape, layout.strides, layout.dtype
-    if dtype.names:
+    if dtype.names and dtype.fields:
         return [
-            (start + offset, *rest)
+            (start + offset, stored, size, rest)
             for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names)
             for inner in [layout_of(field.shape, None, field.base)]
             for whole in [layout_of(shape + inner.shape, strides + inner.strides, field.base)]
-            for start, *rest in _array_parts(whole, "A")
+            for start, stored, size, rest in _array_parts(whole, "A")
         ]
     if order == "F":
         shape, strides = shape[::-1], strides[::-1]

@@ -87,7 +87,8 @@ def _callee_of(code: NumbaCode) -> tuple[Any, list[Any]]:
     statement = code.statement
     if isinstance(statement, ir.Print) and not statement.vararg:
         return print, statement.args
-    match getattr(expression := getattr(statement, "value", None), "op", None):
+    expression: Any = getattr(statement, "value", None)
+    match getattr(expression, "op", None):
         case "binop":
             return expression.fn, [expression.lhs, expression.rhs]
         case "inplace_binop":

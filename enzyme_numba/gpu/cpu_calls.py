@@ -1,12 +1,13 @@
 """Leaves to the CPU what only Numba can compile: LAPACK, SciPy, random numbers, lists and so on.
 
-Such a statement is cut out, with the loops that hold nothing else, and compiled as a function of its
-own. The host calls it on copies of the arrays that it uses.
+Such a statement is cut out, with the loops that hold nothing else, and compiled as a function of
+its own. The host calls it on copies of the arrays that it uses.
 """
 
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,8 @@ def leave_the_rest_to_the_cpu(function: Function) -> Function:
             piece.replace(lambda: Rewriter().inline(opened.body, piece.inputs))
     while left := _left_to_numba(function):
         piece = _piece_around(left[0], function)
+        if any(_is_work(inner) for op in piece.ops for inner in op.walk()):
+            _warn_of(left[0])
         piece.replace(lambda: b.emit(ops.Opaque(_call_of(piece, function), piece.inputs)))
     return remove_dead_code(function)
 
@@ -110,9 +113,19 @@ def _piece_around(op: ops.Opaque, function: Function) -> _Piece:
         if piece.is_plain and not _overlaps(piece, aliases):
             found = piece
     if found is None:
-        reason = f"cannot run {op.code.name.partition(':')[0]} on the GPU, or move it to the CPU."
+        reason = f"cannot run {_name_of(op)} on the GPU, or move it to the CPU."
         raise refusal(op.location, reason, "Compute it before the call, and pass the result.")
     return found
+
+
+def _name_of(op: ops.Opaque) -> str:
+    return op.code.name.partition(":")[0]
+
+
+def _warn_of(op: ops.Opaque) -> None:
+    """Loops that the user expects to be kernels will not be."""
+    message = f"{_name_of(op)} cannot run on the GPU, so the loops around it run on the CPU."
+    warnings.warn_explicit(message, RuntimeWarning, *op.location or ("", 0))
 
 
 def _is_work(op: Op) -> bool:

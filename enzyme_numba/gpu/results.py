@@ -57,7 +57,8 @@ def _array_from(parts: Iterator[Any], type_: NumbaType, queue: Queue) -> DeviceA
     buffer, (offset, *numbers) = next(parts), map(int, islice(parts, 1 + 2 * rank))
     shape, steps = (numbers[start : start + type_.ndim][::order] for start in (0, rank))
     layout = layout_of(tuple(shape), tuple(step * stored.itemsize for step in steps), dtype)
-    return DeviceArray(int(queue.address_of(buffer)) + offset * stored.itemsize, layout, buffer)
+    address = int(queue.address_of(buffer)) + offset * stored.itemsize
+    return DeviceArray(address, layout, buffer, not type_.mutable)
 
 
 def _records_from(parts: Iterator[Any], type_: NumbaType, queue: Queue) -> DeviceArray:

@@ -104,14 +104,9 @@ class _Writer:
 
     def bare(self, value: Value) -> str:
         """Beside a typed operand, a constant of Python's own types needs no conversion."""
-        plain = (
-            isinstance(value, Constant) and value.type in (I64, F64) and abs(value.number) < 2**31
-        )
-        return (
-            repr(float(value.number) if value.type == F64 else value.number)
-            if plain
-            else self[value]
-        )
+        if isinstance(value, Constant) and value.type in (I64, F64) and abs(value.number) < 2**31:
+            return repr(float(value.number) if value.type == F64 else value.number)
+        return self[value]
 
     def all(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.__getitem__, values))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 from ...ir import builder as b
 from ...ir import ops
@@ -57,19 +58,20 @@ def launch_product(op: ops.MatMul) -> None:
             left, top = (k * _TILE for k in unravelled(tile, tiles))
             stages = [_Stage(op.a, not op.transpose_a, top), _Stage(op.b, op.transpose_b, left)]
 
-            def stretch(number: Value) -> Sequence[Value]:
+            def stretch(number: Value, *so_far: Value) -> Sequence[Value]:
                 for stage in stages:
                     stage.fill((number * shares + share) * _SIDE, x, y)
                 b.emit(ops.Barrier())
-                sums = b.for_loop(_SIDE, products)
+                sums = b.for_loop(_SIDE, products, so_far)
                 b.emit(ops.Barrier())
                 return sums
 
-            def products(k: Value) -> list[Value]:
-                down, across = stages[0].read(k, y), stages[1].read(k, x)
-                return [first * second for first in down for second in across]
+            def products(k: Value, *so_far: Value) -> list[Value]:
+                pairs = product(stages[0].read(k, y), stages[1].read(k, x))
+                return [b.apply("muladd", *pair, total) for pair, total in zip(pairs, so_far)]
 
-            totals = b.for_loop((stretches - share + shares - 1) // shares, stretch)
+            zeros = [constant(0, op.out.element_type)] * _REACH**2
+            totals = b.for_loop((stretches - share + shares - 1) // shares, stretch, zeros)
             for place, total in enumerate(totals):
                 i, j = top + place // _REACH * _SIDE + y, left + place % _REACH * _SIDE + x
                 b.emit(ops.Accumulate(op.out, (i, j), total, mask=(i < rows) & (j < columns)))

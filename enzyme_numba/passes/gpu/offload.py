@@ -12,7 +12,9 @@ from ..dead_code import remove_dead_code
 from ..loops import added
 from ..pipeline import Pass
 from .matrix_products import multiply_in_threads
+from .offload_fusion import fuse_nests
 from .offload_loops import launch_loops
+from .offload_searches import share_searches
 from .offload_serial import launch_serial_code
 
 _CHUNKS = 1024  # Of a reduction. One thread has to combine their results.
@@ -40,6 +42,8 @@ def _adapt_to_threads(function: Function) -> Function:
 
 OFFLOAD: list[Pass] = [
     _adapt_to_threads,
+    share_searches,
+    fuse_nests,
     launch_loops,
     multiply_in_threads,
     remove_dead_code,

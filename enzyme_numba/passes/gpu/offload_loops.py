@@ -67,9 +67,7 @@ class _Launcher(Rewriter):
         return b.if_else(on_host, lambda: Rewriter.visit(self, loop), lambda: self.whole(loop))
 
     def whole(self, op: Op) -> Sequence[Value]:
-        copier = Rewriter()
-        copier.copies = self.copies
-        return copier.visit(op)
+        return Rewriter(self.copies).visit(op)
 
     def has_launches(self, block: Block) -> bool:
         return any(isinstance(op, ops.MatMul) or self.nests[op] for op in block.walk())

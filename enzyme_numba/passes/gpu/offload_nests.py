@@ -98,7 +98,7 @@ class Nests(dict[Op, Nest | None]):
         for op in loops[-1].body.find(ops.Access):
             for index in self.polynomials.indices(op)[-1:]:
                 votes.update(x for x in index.atoms if index.split(x)[0].number in (1, -1))
-        return sorted(reversed(loops), key=lambda loop: -votes[loop.index])
+        return sorted(loops, key=lambda loop: votes[loop.index])[::-1]
 
 
 def _is_known_outside(outer: ops.For, loop: ops.For, conditions: Conditions) -> bool:
@@ -143,8 +143,7 @@ def _launch(
             point[: len(tile)] = (k * size + own for k, size, own in zip(point, tile, index))
         else:
             point = unravelled(index[3] * _THREADS + index[0], extents)
-        copier = _OnePoint(dict(zip(nest.fastest_first, point)))
-        copier.copies = copies
+        copier = _OnePoint(dict(zip(nest.fastest_first, point)), copies)
         for total, term in zip(sums, copier.visit(nest.loops[0])):
             b.emit(ops.Accumulate(total, (), term))
 
@@ -167,8 +166,8 @@ def unravelled(number: Value, extents: Sequence[Value]) -> list[Value]:
 class _OnePoint(Rewriter):
     """Copies one iteration of each of some loops."""
 
-    def __init__(self, point: dict[Op, Value]) -> None:
-        super().__init__()
+    def __init__(self, point: dict[Op, Value], copies: dict[Value, Value]) -> None:
+        super().__init__(copies)
         self.point = point
 
     def visit(self, op: Op) -> Sequence[Value]:

@@ -95,7 +95,7 @@ class _Serialiser(Rewriter):
         self.placed = _Placement(function, self.aliases)
         self.waiting: list[Op] = []  # For the next launch.
         self.cells: dict[Value, _Cell] = {}
-        self.repeated: set[Value] = set()
+        self.repeated: dict[Value, Op] = {}
         self.tables: dict[Type, Value] = {}
         self.in_kernel = False
 
@@ -109,8 +109,7 @@ class _Serialiser(Rewriter):
         if value in self.placed.numbers and value not in self.copies:
             self.flush()
             if value in self.repeated:
-                assert isinstance(op := value.owner, Op)
-                self.copies[value] = b.one(op.mapped(self.__getitem__))
+                self.copies[value] = b.one(self.repeated[value].mapped(self.__getitem__))
             else:
                 self.copies[value] = b.load(self.cells[value].array, *self.cells[value].indices)
         return super().__getitem__(value)
@@ -122,7 +121,7 @@ class _Serialiser(Rewriter):
                 for result in () if self.in_kernel else self.placed.numbers & {*op.results}:
                     del self.copies[result]
             elif self.can_repeat(op):
-                self.repeated.add(op.result)
+                self.repeated[op.result] = op
             else:
                 self.waiting.append(op)
 
