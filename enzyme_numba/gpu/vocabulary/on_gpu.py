@@ -138,6 +138,17 @@ def _atomic(name: str) -> Any:
     return _word(lambda _, buffer, index, x: buffer.dtype)(emit)
 
 
+def _extreme(name: str, order: str) -> Any:
+    """Of integers. Numba's built-in target cannot compile Python's `min` and `max`."""
+
+    def emit(context: Any, builder: Any, signature: Any, x: Any, y: Any) -> Any:
+        compare = builder.icmp_signed if signature.return_type.signed else builder.icmp_unsigned
+        return builder.select(compare(order, x, y), x, y)
+
+    emit.__name__ = name
+    return _word(lambda _, x, y: x)(emit)
+
+
 def _from_libdevice(single: str, double: str, arity: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, *args: Any) -> Any:
         function = getattr(libdevice, single if signature.return_type == types.float32 else double)
@@ -187,6 +198,8 @@ WORDS: dict[str, Any] = {
     },
     "mul": _from_libdevice("fmul_rn", "dmul_rn", 2),
     "reciprocal": reciprocal,
+    "min": _extreme("min", "<"),
+    "max": _extreme("max", ">"),
     "cuda": cuda,
     "inf": math.inf,
     "nan": math.nan,
