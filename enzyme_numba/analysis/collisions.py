@@ -199,7 +199,7 @@ def _block_axes(launch: ops.Launch) -> list[Value]:
 
 
 def _last_barriers(op: Op) -> set[Op]:
-    """The barriers that a thread may have passed last, and the launch if it may have passed none."""
+    """The barriers that a thread may have passed last, and the launch if that may be none."""
     found: set[Op] = set()
     while not isinstance(op, ops.Launch):
         block = op.parent

@@ -59,7 +59,23 @@ def is_kernel(candidate: Any) -> bool:
 
 
 def source_of(function: Any) -> Any:
-    return function.fn if hasattr(function, "fn") else function.py_func
+    return getattr(function, "fn", None) or getattr(function, "py_func", function)
+
+
+def _is_device_function(candidate: Any) -> bool:
+    """Whether it is compiled from its own Python body when a kernel calls it."""
+    if not inspect.isfunction(candidate):
+        return is_kernel(candidate) or (
+            is_jitted(candidate) and inspect.isfunction(candidate.py_func)
+        )
+    modules = (sys.modules.get(f"numba.{name}.typing.templates") for name in ("core", "cuda"))
+    return any(
+        "register_jitable" in repr(getattr(template, "_overload_func", None))
+        for module in filter(None, modules)
+        for function, type_ in module.builtin_registry.globals
+        if function is candidate
+        for template in type_.templates
+    )
 
 
 @cache
@@ -129,11 +145,13 @@ class _Names:
             return _calling(REGISTERS[path], [], statement)
         if path in FUNCTIONS:
             statement.value = ir.Global(path, FUNCTIONS[path], loc)
-        elif is_kernel(found) or (is_jitted(found) and inspect.isfunction(found.py_func)):
+        elif _is_device_function(found):
             statement.value = ir.Global(name, device_version(found), loc)
         elif name in self.paths and self._is_namespace(self.paths[name]):
             statement.value = ir.Const(None, loc)
-        elif name in self.paths and (path in _REFUSED or not isinstance(found, ModuleType)):
+        elif path not in _REFUSED and isinstance(found, ModuleType | types.Type):
+            statement.value = ir.Global(name, found, loc)
+        elif name in self.paths:
             reason, way_out = _REFUSED.get(self.paths[name], _UNKNOWN)
             where = Location(loc.filename, loc.line)
             raise refusal(where, f"cannot differentiate a kernel with `{path}`: {reason}.", way_out)

@@ -25,11 +25,9 @@ def converge(function: Function) -> Function:
 
 def converge_again(function: Function) -> Function:
     """Each round pushes the outermost divergent branches and loops one level inwards."""
-    while True:
-        rewriter = _Converger(function)
+    while (rewriter := _Converger(function)).divergent:
         function = rewriter.rewrite(function)
-        if not rewriter.changed:
-            return function
+    return function
 
 
 def _forbid_rival_barriers(function: Function) -> None:
@@ -52,6 +50,12 @@ def _has_collective(op: Op) -> bool:
     return any(isinstance(inner, ops.Collective) for inner in op.walk())
 
 
+def _diverges(op: Op, divergence: Divergence) -> bool:
+    if isinstance(op, ops.Shuffle):
+        return op.mode != "index" and bool(divergence.axes([op.amount]))
+    return bool(op.regions) and _has_collective(op) and divergence.diverges(op)
+
+
 def _nothing(values: Sequence[Value]) -> list[Value]:
     return [undef(x.type) if is_reference(x.type) else zero(x.type) for x in values]
 
@@ -59,23 +63,22 @@ def _nothing(values: Sequence[Value]) -> list[Value]:
 class _Converger(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self.aliases, self.changed = Aliases(function), False
-        self.divergence: Divergence | None = None
+        aliases = Aliases(function)
+        self.divergent: set[Op] = set()
+        for launch in function.body.find(ops.Launch):
+            divergence = Divergence(launch, aliases)
+            self.divergent.update(op for op in launch.body.walk() if _diverges(op, divergence))
+        self.is_inside = False
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if isinstance(op, ops.Launch):
-            self.divergence = Divergence(op, self.aliases)
-        elif self.divergence and isinstance(op, ops.Shuffle) and op.mode != "index":
-            if self.divergence.axes([op.amount]):
-                return [self.by_index(op)]
-        elif (
-            self.divergence and op.regions and _has_collective(op) and self.divergence.diverges(op)
-        ):
-            self.changed, divergence, self.divergence = True, self.divergence, None
-            results = self.both_arms(op) if isinstance(op, ops.If) else self.until_all_end(op)
-            self.divergence = divergence
-            return results
-        return super().visit(op)
+        if op not in self.divergent or self.is_inside:
+            return super().visit(op)
+        if isinstance(op, ops.Shuffle):
+            return [self.by_index(op)]
+        self.is_inside = True
+        results = self.both_arms(op, TRUE) if isinstance(op, ops.If) else self.until_all_end(op)
+        self.is_inside = False
+        return results
 
     def by_index(self, op: ops.Shuffle) -> Value:
         """With an amount for each lane, it is no permutation that could be run backwards."""
@@ -85,9 +88,9 @@ class _Converger(Rewriter):
         source = lane ^ amount if op.mode == "xor" else lane + amount
         return b.one(ops.Shuffle(self[op.value], "index", source))
 
-    def both_arms(self, op: ops.If) -> list[Value]:
+    def both_arms(self, op: ops.If, active: Value) -> list[Value]:
         condition = self[op.condition]
-        arms = self.guarded(op.then, condition), self.guarded(op.otherwise, ~condition)
+        arms = map(self.guarded, op.regions, (active & condition, active & ~condition))
         return [b.select(condition, x, y) for x, y in zip(*arms)]
 
     def guarded(self, block: Block, active: Value) -> tuple[Value, ...]:
@@ -120,6 +123,9 @@ class _Converger(Rewriter):
         return self.all(block.yields)
 
     def for_all_threads(self, op: Op, active: Value) -> Sequence[Value]:
+        if isinstance(op, ops.If) and op in self.divergent:
+            return self.both_arms(op, active)
+
         def region(block: Block) -> Block:
             def body(*args: Value) -> Sequence[Value]:
                 kept = args[1:]

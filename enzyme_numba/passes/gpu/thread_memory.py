@@ -155,7 +155,7 @@ def _provide(launch: ops.Launch, function: Function, limit: int, guess: bool = F
 
 
 def _interleavable(sites: Sequence[_Site], aliases: Aliases) -> set[Value]:
-    """An access has to know the pitch of its buffer, so all that it may reach must have the same."""
+    """An access has to know the pitch of its buffer, so all that it may reach must agree."""
     found = {site.op.result for site in sites if not site.outlives_launch}
     size = -1
     while size != (size := len(found)):
