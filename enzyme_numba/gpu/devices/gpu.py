@@ -39,15 +39,11 @@ class GpuBuffer:
         cell = np.empty(1, self.dtype)
         self.queue.copy(cell.ctypes.data, self.address + int(index) * cell.nbytes, cell.nbytes)
         self.queue.finish()
-        if self.inner is None:
-            return cell[0]
-        return self.queue.stored.get(int(cell[0])) or GpuBuffer(
-            self.queue, int(cell[0]), self.inner.dtype, 0, None
-        )
+        return cell[0] if self.inner is None else self.queue.kept_at(int(cell[0]), self.inner)
 
     def __setitem__(self, index: int, value: Any) -> None:
         if self.inner is not None:
-            self.queue.stored[_address(value)] = value
+            self.queue.keep([value])
         cell = np.array([value if self.inner is None else _address(value)], self.dtype)
         self.queue.copy(self.address + int(index) * cell.nbytes, cell.ctypes.data, cell.nbytes)
 
@@ -159,8 +155,8 @@ class _Kernel:
 class GpuQueue:
     def __init__(self, stream: Any = 0) -> None:
         self.stream, self.handle, self.device = stream, _handle_of(stream), _current_device()
-        self.stored: dict[int, GpuBuffer] = {}  # Only the device may still know of these.
-        self.owners: list[Any] = []
+        # The end and the owner of each buffer that only the device may still know of.
+        self.kept: dict[int, tuple[int, Any]] = {}
 
     @staticmethod
     def load(kernel: KernelSource, fastmath: bool) -> Launcher:
@@ -197,7 +193,15 @@ class GpuQueue:
             check(library.cuMemcpyAsync(target, source, nbytes, self.handle))
 
     def keep(self, buffers: list[Any]) -> None:
-        self.owners += (getattr(buffer, "owner", None) for buffer in buffers)
+        self.kept |= {x.address: (x.address + x.nbytes, x.owner) for x in buffers if _address(x)}
+
+    def kept_at(self, address: int, like: Any) -> GpuBuffer:
+        """`like` is an empty buffer of its type. It may start inside one that was kept."""
+        around = (found for start, found in self.kept.items() if start <= address < found[0])
+        end, owner = self.kept.get(address) or next(around, (address, None))
+        inner = like.dtype.metadata["inner"] if like.dtype.hasobject else None
+        dtype = like.dtype if inner is None else np.dtype(np.uint64)
+        return GpuBuffer(self, address, dtype, (end - address) // dtype.itemsize, owner, inner)
 
     def wait_for(self, stream: int) -> None:
         if stream != (self.handle or 1):  # The array interface calls the default stream 1.
@@ -210,4 +214,6 @@ class GpuQueue:
         check(library.cuStreamSynchronize(self.handle))
 
     def as_device_array(self, interface: dict[str, Any], owner: Any) -> Any:
+        # A buffer would keep its queue alive, and with that every tape.
+        owner = owner.owner if isinstance(owner, GpuBuffer) else owner
         return cuda.from_cuda_array_interface(interface, owner)

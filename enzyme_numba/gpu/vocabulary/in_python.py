@@ -61,7 +61,7 @@ def _atomic(update: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def element_dtype(like: Any) -> np.dtype[Any]:
-    return like.dtype if isinstance(like, np.generic) else np.dtype(object)
+    return like.dtype if isinstance(like, np.generic) else np.dtype("O", metadata={"inner": like})
 
 
 WORDS: dict[str, Any] = {
