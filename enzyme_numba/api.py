@@ -112,7 +112,7 @@ def enzyme_jit(
 ) -> Any:
     """`numba.njit`, with the same signatures and options, plus `.grad` and `.value_and_grad`.
 
-    With `target="cuda"`, all three run as kernels, and `parallel` is on unless it is given.
+    With `target="cuda"`, all three run as kernels, and `prange` is trusted unless `parallel` is off.
     """
     given_function = inspect.isfunction(f) or isinstance(f, CPUDispatcher)
 
@@ -122,8 +122,7 @@ def enzyme_jit(
         }
         gpu = gpu_for(function, options)
         numbas = {k: v for k, v in options.items() if k not in ("target", "tape_limit")}
-        defaults = {"parallel": True} if gpu else {}
-        jit = njit(None if given_function else f, **defaults | inherited | numbas)
+        jit = njit(None if given_function else f, **inherited | numbas)
         dispatcher = jit(getattr(function, "py_func", function))
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
         dispatcher.argnums, dispatcher.strong_zero = _normalised(argnums), strong_zero

@@ -96,7 +96,8 @@ def inline(
         raise NotModelled("it contains `try`")
     error_model = dispatcher.targetoptions.get("error_model", error_model)
     is_users = not effects.is_library(dispatcher.py_func)
-    parallel = bool(typer_for(dispatcher).original.targetoptions.get("parallel"))
+    original = typer_for(dispatcher).original
+    parallel = bool(original.targetoptions.get("parallel", getattr(original, "gpu", None)))
     parts, outer = tuple(part for arg in args for part in arg.parts), _inlining.get({})
     if body in outer:
         if (again := outer[body].again) is None:
