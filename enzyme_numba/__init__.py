@@ -1,7 +1,27 @@
 """Exact, fast derivatives of unmodified Numba code."""
 
-from .activities import Active, Const, Duplicated, DuplicatedNoNeed, Forward, Reverse
-from .api import enzyme_jit, grad, jvp, value_and_grad
+from .activities import (
+    Active,
+    BatchDuplicated,
+    Const,
+    Duplicated,
+    DuplicatedNoNeed,
+    Forward,
+    Reverse,
+)
+from .api import (
+    enzyme_jit,
+    grad,
+    hessian,
+    hvp,
+    jacfwd,
+    jacobian,
+    jacrev,
+    jvp,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 from .autodiff import autodiff
 from .errors import UnsupportedError
 from .library.stop_gradient import stop_gradient
@@ -9,6 +29,7 @@ from .tape import Tape
 
 __all__ = [
     "Active",
+    "BatchDuplicated",
     "Const",
     "Duplicated",
     "DuplicatedNoNeed",
@@ -19,8 +40,15 @@ __all__ = [
     "autodiff",
     "enzyme_jit",
     "grad",
+    "hessian",
+    "hvp",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jvp",
     "stop_gradient",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 __version__ = "0.1.0"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Mode(Enum):
@@ -18,22 +17,19 @@ class Mode(Enum):
 Forward, Reverse = Mode.FORWARD, Mode.REVERSE
 
 
-@dataclass(eq=False, slots=True)
-class Const:
+class Const(NamedTuple):
     """No derivative flows through it. A bare argument means the same."""
 
     value: Any
 
 
-@dataclass(eq=False, slots=True)
-class Active:
+class Active(NamedTuple):
     """A number whose gradient reverse mode returns."""
 
     value: Any
 
 
-@dataclass(eq=False, slots=True)
-class Duplicated:
+class Duplicated(NamedTuple):
     """An argument with a shadow of the same shape and type.
 
     In reverse mode the shadow goes from the cotangent of the final contents to that of the initial
@@ -44,6 +40,15 @@ class Duplicated:
     shadow: Any
 
 
-@dataclass(eq=False, slots=True)
-class DuplicatedNoNeed(Duplicated):
+class DuplicatedNoNeed(NamedTuple):
     """The same for an argument whose final contents the caller does not need."""
+
+    value: Any
+    shadow: Any
+
+
+class BatchDuplicated(NamedTuple):
+    """An argument with several shadows: a tuple of them, or an array with one in each row."""
+
+    value: Any
+    shadows: Any

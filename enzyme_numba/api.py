@@ -5,39 +5,86 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import count
 from typing import Any
 
-from numba import njit, types
-from numba.core.errors import TypingError
+from numba import njit
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload, overload_attribute
+from numba.extending import overload
 
+from .activities import Forward, Reverse
+from .derivatives.batch import Batch
 from .derivatives.evaluation import Evaluation
 from .derivatives.gradient import Gradient
-from .derivatives.tangent import Tangent
-from .dispatch import Derivative, GpuDerivative, Request
-from .frontend.models import Call, model
-from .frontend.values import NumbaType, Typed
+from .derivatives.jacobian import Jacobian
+from .derivatives.pullback import SplitCall
+from .derivatives.tangent import Tangent, TangentOfFirst
+from .dispatch import Derivative, derivative_for
+from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for
 
 Argnums = int | Sequence[int]
 
 
+@made_while_typing
 def grad(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The gradient of `f`, which returns one float, with respect to the arguments at `argnums`.
 
     A tuple of `argnums` gives a tuple of gradients. With `has_aux`, `f` returns `(value, aux)` and
     the gradient function returns `(gradient, aux)`.
     """
-    return _gradient(settings_for(f, options), _normalised(argnums), False, bool(has_aux))
+    return _with_respect_to("grad", Gradient, settings_for(f, options), argnums, has_aux, False)
 
 
+@made_while_typing
 def value_and_grad(
     f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any
 ) -> Derivative:
     """Like `grad`, but the function returns `(f(...), gradient)`, from one run of `f`."""
-    return _gradient(settings_for(f, options), _normalised(argnums), True, bool(has_aux))
+    settings = settings_for(f, options)
+    return _with_respect_to("value_and_grad", Gradient, settings, argnums, has_aux, True)
+
+
+@made_while_typing
+def jacfwd(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
+    """The Jacobian by columns. It has the axes of the result, then those of the argument."""
+    return _with_respect_to("jacfwd", Jacobian, settings_for(f, options), argnums, has_aux, Forward)
+
+
+@made_while_typing
+def jacrev(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
+    """The Jacobian by rows."""
+    return _with_respect_to("jacrev", Jacobian, settings_for(f, options), argnums, has_aux, Reverse)
+
+
+@made_while_typing
+def jacobian(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
+    """The Jacobian by columns or by rows, whichever are fewer in each call."""
+    return _with_respect_to("jacobian", Jacobian, settings_for(f, options), argnums, has_aux, None)
+
+
+@made_while_typing
+def hessian(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
+    """The second derivatives, by forward mode over reverse."""
+    return jacfwd(jacrev(f, argnums, has_aux, **options), argnums, has_aux)
+
+
+@made_while_typing
+def hvp(f: Any, **options: Any) -> Derivative:
+    """A function of `(x, v, *rest)` that gives the Hessian of `f(x, *rest)` in `x`, times `v`."""
+    settings = settings_for(grad(f, **options), {})
+    request = TangentOfFirst(Tangent(settings.primal, settings.strong_zero))
+    return derivative_for("hvp", request, settings, _with_direction)
+
+
+@made_while_typing
+def vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Derivative:
+    """`f` applied along an axis of each argument, or None for one that all items share."""
+    settings = settings_for(f, options)
+    return derivative_for(
+        "vmap", Batch(settings.primal, _frozen(in_axes), _frozen(out_axes)), settings
+    )
 
 
 def jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
@@ -47,34 +94,59 @@ def jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: Any) ->
     return _tangent(settings_for(f, options))(tuple(args), tuple(tangents))
 
 
-def _normalised(argnums: Any) -> int | tuple[int, ...]:
-    many = isinstance(argnums, Sequence)
-    return tuple(map(operator.index, argnums)) if many else operator.index(argnums)
+def vjp(
+    f: Any,
+    *args: Any,
+    argnums: Argnums = (),
+    has_aux: bool = False,
+    overwritten: Sequence[int] | None = None,
+    **options: Any,
+) -> tuple[Any, ...]:
+    """`f(*args)`, and a pullback from a cotangent of that to those of the arguments at `argnums`.
+
+    By default those are all that hold floats. `overwritten` lists the arguments that may change
+    before the pullback is called, by position or as one flag for each; the others are not copied.
+    """
+    if overwritten is not None and {*map(type, overwritten)} == {bool}:
+        overwritten = [k for k, flag in enumerate(overwritten) if flag]
+    return _split(settings_for(f, options), argnums, has_aux, _frozen(overwritten))(*args)
 
 
-@cache
-def _gradient(
-    settings: Settings, argnums: int | tuple[int, ...], with_value: bool, has_aux: bool
+def _frozen(numbers: Any) -> Any:
+    if isinstance(numbers, Sequence):
+        return tuple(map(_frozen, numbers))
+    return None if numbers is None else operator.index(numbers)
+
+
+def _with_respect_to(
+    name: str, kind: Any, settings: Settings, argnums: Argnums, has_aux: bool, *rest: Any
 ) -> Derivative:
-    primal = settings.primal
-    request = Gradient(primal, argnums, with_value, has_aux, settings.strong_zero)
-    name = f"{'value_and_grad' if with_value else 'grad'}_{primal.name}"
-    return _callable(request, name, primal.signature, settings)
+    request = kind(settings.primal, _frozen(argnums), bool(has_aux), settings.strong_zero, *rest)
+    return derivative_for(name, request, settings)
 
 
-@cache
-def _tangent(settings: Settings) -> Derivative:
-    request, name = Tangent(settings.primal, settings.strong_zero), f"jvp_{settings.primal.name}"
-    return _callable(request, name, inspect.signature(lambda args, tangents: None), settings)
-
-
-def _callable(
-    request: Request, name: str, parameters: inspect.Signature, settings: Settings
-) -> Derivative:
-    common = request, name, parameters, dict(settings.options)
+def _split(settings: Settings, argnums: Argnums, has_aux: bool, overwritten: Any) -> Derivative:
     if settings.gpu:
-        return GpuDerivative(*common, settings.gpu, settings.primal.location)
-    return Derivative(*common)
+        raise TypeError('vjp does not take target="cuda". Use `grad` or `jvp`, or `target="cpu"`.')
+    return _with_respect_to(
+        "vjp", SplitCall, settings, argnums, has_aux, overwritten, settings.options
+    )
+
+
+def _tangent(settings: Settings) -> Derivative:
+    request = Tangent(settings.primal, settings.strong_zero)
+    return derivative_for(
+        "jvp", request, settings, lambda _: inspect.signature(lambda args, tangents: None)
+    )
+
+
+def _with_direction(own: inspect.Signature) -> inspect.Signature:
+    given = list(own.parameters.values())
+    if not given or given[0].kind is given[0].VAR_POSITIONAL:
+        return own
+    name = next(name for name in ("v" + "_" * k for k in count()) if name not in own.parameters)
+    first = given[0].replace(default=given[0].empty)
+    return own.replace(parameters=[first, first.replace(name=name), *given[1:]])
 
 
 class Differentiable(CPUDispatcher):
@@ -91,6 +163,10 @@ class Differentiable(CPUDispatcher):
     def value_and_grad(self) -> Derivative:
         return value_and_grad(self, self.argnums)
 
+    @cached_property
+    def hessian(self) -> Derivative:
+        return hessian(self, self.argnums)
+
 
 class GpuDifferentiable(Differentiable):
     """Calls from Python run on the GPU. To jitted callers it is a helper like any other."""
@@ -100,8 +176,7 @@ class GpuDifferentiable(Differentiable):
     @cached_property
     def _value(self) -> Derivative:
         settings = settings_for(self, {})
-        primal = settings.primal
-        return _callable(Evaluation(primal), primal.name, primal.signature, settings)
+        return derivative_for("value", Evaluation(settings.primal), settings)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._value(*args, **kwargs)
@@ -110,9 +185,9 @@ class GpuDifferentiable(Differentiable):
 def enzyme_jit(
     f: Any = None, *, argnums: Argnums = 0, strong_zero: bool = True, **options: Any
 ) -> Any:
-    """`numba.njit`, with the same signatures and options, plus `.grad` and `.value_and_grad`.
+    """`numba.njit`, with its signatures and options, plus `.grad`, `.value_and_grad` and `.hessian`.
 
-    With `target="cuda"`, all three run as kernels, and `prange` is trusted unless `parallel` is off.
+    With `target="cuda"`, they run as kernels, and `prange` is trusted unless `parallel` is off.
     """
     given_function = inspect.isfunction(f) or isinstance(f, CPUDispatcher)
 
@@ -125,48 +200,23 @@ def enzyme_jit(
         jit = njit(None if given_function else f, **inherited | numbas)
         dispatcher = jit(getattr(function, "py_func", function))
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
-        dispatcher.argnums, dispatcher.strong_zero = _normalised(argnums), strong_zero
+        dispatcher.argnums, dispatcher.strong_zero = _frozen(argnums), strong_zero
         return dispatcher
 
     return decorate(f) if given_function else decorate
 
 
-# Inside `@njit`, a derivative is chosen while typing, and is then a constant.
-
-
-def _literal(type_: NumbaType) -> Any:
-    if isinstance(type_, types.BaseTuple):
-        return tuple(map(_literal, type_))
-    if isinstance(type_, types.Literal | types.Omitted):
-        return type_.literal_value if isinstance(type_, types.Literal) else type_.value
-    if isinstance(type_, types.Dispatcher):
-        return type_.dispatcher
-    if isinstance(type_, types.Type):
-        raise TypingError("inside @njit, derivatives need a jitted function and constant options")
-    return type_
-
-
-def _overload_gradient(make: Callable[..., Derivative]) -> None:
-    @overload(make, prefer_literal=True)
-    def in_jit(f, argnums=0, has_aux=False):  # type: ignore[no-untyped-def]
-        derivative = make(*map(_literal, (f, argnums, has_aux)))
-        return lambda f, argnums=0, has_aux=False: derivative
-
-    @overload_attribute(types.Dispatcher, make.__name__)
-    def as_attribute(f):  # type: ignore[no-untyped-def]
-        derivative = getattr(f.dispatcher, make.__name__, None)
-        return derivative and (lambda f: derivative)
-
-    @model(make)
-    def when_differentiated(call: Call, *args: Typed, **kwargs: Typed) -> Typed:
-        return Typed(call.result)
-
-
-_overload_gradient(grad)
-_overload_gradient(value_and_grad)
+for _name in ("grad", "value_and_grad", "hessian"):
+    as_attribute(_name)
 
 
 @overload(jvp, strict=False)
 def _jvp_in_jit(f, args, tangents):  # type: ignore[no-untyped-def]
-    derivative = _tangent(settings_for(_literal(f), {}))
+    derivative = _tangent(settings_for(constant_of(f), {}))
     return lambda f, args, tangents: derivative(args, tangents)
+
+
+@overload(vjp, strict=False)
+def _vjp_in_jit(f, *args):  # type: ignore[no-untyped-def]
+    derivative = _split(settings_for(constant_of(f), {}), (), False, None)
+    return lambda f, *args: derivative(*args)

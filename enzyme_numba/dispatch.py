@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 from uuid import uuid4
@@ -20,7 +20,7 @@ from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Location, Value
-from .options import Gpu
+from .options import Gpu, Settings
 from .passes import pipeline
 
 
@@ -111,6 +111,34 @@ class GpuDerivative(Derivative):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._on_gpu(args, kwargs)
+
+
+_derivatives: dict[tuple[Request, Settings], Derivative] = {}
+
+
+def derivative_for(
+    kind: str,
+    request: Request,
+    settings: Settings,
+    parameters: Callable[[inspect.Signature], inspect.Signature] = lambda own: own,
+) -> Derivative:
+    """Equal requests share one. `parameters` gives its own from those of the function."""
+    key, primal = (request, settings), settings.primal
+    if (found := _derivatives.get(key)) is None:
+        common = (
+            request,
+            f"{kind}_{primal.name}",
+            parameters(primal.signature),
+            dict(settings.options),
+        )
+        made = (
+            GpuDerivative(*common, settings.gpu, primal.location)
+            if settings.gpu
+            else Derivative(*common)
+        )
+        made.strong_zero = settings.strong_zero
+        found = _derivatives.setdefault(key, made)
+    return found
 
 
 def _unliteral(type_: NumbaType) -> NumbaType:

@@ -53,22 +53,26 @@ def has_floats(type_: NumbaType) -> bool:
     return any(is_packable(x) or any(map(holds_floats, part_types(x))) for x in leaf_types(type_))
 
 
-def _map_leaves(function: Callable[..., Typed], type_: NumbaType, *values: Typed) -> Typed:
+def map_leaves(function: Callable[..., Typed], type_: NumbaType, *values: Typed) -> Typed:
     """Call `function(leaf_type, *leaves)` wherever `type_` is no tuple, and keep the structure."""
     if not isinstance(type_, types.BaseTuple):
         return function(type_, *values)
     groups = zip(type_, *(value.members() for value in values))
-    leaves = [_map_leaves(function, *group) for group in groups]
+    leaves = [map_leaves(function, *group) for group in groups]
     if all(leaf.type == member for leaf, member in zip(leaves, type_)):
         return Typed.joining(type_, leaves)
     kind = getattr(type_, "instance_class", None)
     return Typed.joining(types.BaseTuple.from_types([leaf.type for leaf in leaves], kind), leaves)
 
 
-def lists_in(value: Typed) -> list[Typed]:
+def leaves_of(value: Typed) -> list[Typed]:
     if isinstance(value.type, types.BaseTuple):
-        return [items for member in value.members() for items in lists_in(member)]
-    return [value] * is_packable(value.type)
+        return [leaf for member in value.members() for leaf in leaves_of(member)]
+    return [value]
+
+
+def lists_in(value: Typed) -> list[Typed]:
+    return [leaf for leaf in leaves_of(value) if is_packable(leaf.type)]
 
 
 def overlap_groups(type_: NumbaType) -> list[int]:
@@ -78,11 +82,11 @@ def overlap_groups(type_: NumbaType) -> list[int]:
 
 def packed(value: Typed) -> Typed:
     """With arrays in place of lists of floats, which cannot enter or leave a derivative."""
-    return _map_leaves(lambda kind, x: pack(x) if is_packable(kind) else x, value.type, value)
+    return map_leaves(lambda kind, x: pack(x) if is_packable(kind) else x, value.type, value)
 
 
 def unpacked(value: Typed, original: NumbaType) -> Typed:
-    return _map_leaves(lambda kind, x: unpack(x, kind) if is_packable(kind) else x, original, value)
+    return map_leaves(lambda kind, x: unpack(x, kind) if is_packable(kind) else x, original, value)
 
 
 def padded(value: Typed) -> Typed:
@@ -92,14 +96,14 @@ def padded(value: Typed) -> Typed:
         wanted = records.padded_type(kind)
         return x if wanted == kind else records.relaid(Frame.detached(), x, wanted)
 
-    return _map_leaves(leaf, value.type, value)
+    return map_leaves(leaf, value.type, value)
 
 
 def unpadded(value: Typed, original: NumbaType) -> Typed:
     def leaf(kind: NumbaType, x: Typed) -> Typed:
         return x if records.padded_type(kind) == kind else records.relaid(Frame.detached(), x, kind)
 
-    return _map_leaves(leaf, original, value)
+    return map_leaves(leaf, original, value)
 
 
 def derivative_of(value: Typed, original: NumbaType, floats: Iterator[Value]) -> Typed:
@@ -117,16 +121,17 @@ def derivative_of(value: Typed, original: NumbaType, floats: Iterator[Value]) ->
         found = Typed(kind.copy(readonly=False) if is_array(kind) else kind, tuple(parts))
         return records.floats_of(Frame.detached(), found) if fields_of(kind) else found
 
-    return _map_leaves(leaf, original, value)
+    return map_leaves(leaf, original, value)
 
 
 def seeds_from(value: Typed, tangent: Typed, name: str) -> list[Value | None]:
-    """For each part of a packed value, that of its packed tangent, in the value's own type."""
+    """For each part of a packed value, that of its packed tangent, in the value's own type.
+
+    `name` is what errors call the tangent.
+    """
     if tangent.type == types.none or not has_floats(value.type):
         return [None] * len(value.parts)
-    mismatch = TypeError(
-        f"the tangent of `{name}` is {tangent.type}, which is not like {value.type}"
-    )
+    mismatch = TypeError(f"{name} is {tangent.type}, which is not like {value.type}")
     if isinstance(value.type, types.BaseTuple) or fields_of(value.type):
         same_fields = list(fields_of(value.type) or ()) == list(fields_of(tangent.type) or ())
         if not same_fields or len(members(tangent.type) or ()) != len(value.members()):
@@ -139,7 +144,7 @@ def seeds_from(value: Typed, tangent: Typed, name: str) -> list[Value | None]:
         if len(tangent.shape) != value.type.ndim:
             raise mismatch
         same = b.all_of(map(Value.equals, value.shape, tangent.shape))
-        b.require(same, ValueError, f"the tangent of `{name}` does not have its shape")
+        b.require(same, ValueError, f"{name} has the wrong shape")
         alike = (tangent.type.dtype, tangent.type.layout) == (value.type.dtype, value.type.layout)
         return list((tangent if alike else arrays.copy(tangent, value.type)).parts)
     except NotModelled:

@@ -123,7 +123,7 @@ def test_a_function_that_numba_rejects_gets_numbas_error():
 def test_mismatched_shapes_raise():
     with pytest.raises(ValueError, match="broadcast"):
         grad(lambda x, y: np.sum(x * y))(np.ones(3), np.ones(4))
-    with pytest.raises(ValueError, match="does not have its shape"):
+    with pytest.raises(ValueError, match="has the wrong shape"):
         jvp(square, (np.ones(2),), (np.ones(3),))
 
 

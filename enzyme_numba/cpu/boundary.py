@@ -33,6 +33,8 @@ def _fields(type_: NumbaType) -> tuple[str, ...] | None:
 def unpack(context: Any, builder: LLVM, type_: NumbaType, value: LLVM) -> list[LLVM]:
     """The parts borrow the references that `value` holds."""
     inner = members(type_)
+    if hasattr(type_, "residuals"):
+        return cgutils.unpack_tuple(builder, value)
     if inner is None:
         return _unpack_array(context, builder, type_, value) if is_array(type_) else [value]
     if fields_of(type_):
@@ -53,6 +55,8 @@ def unpack(context: Any, builder: LLVM, type_: NumbaType, value: LLVM) -> list[L
 def pack(context: Any, builder: LLVM, type_: NumbaType, parts: Iterator[LLVM]) -> LLVM:
     """The inverse of `unpack`. It takes only as many parts as it needs."""
     inner = members(type_)
+    if hasattr(type_, "residuals"):
+        return cgutils.make_anonymous_struct(builder, [*islice(parts, len(type_.fields))])
     if inner is None:
         return _pack_array(context, builder, type_, parts) if is_array(type_) else next(parts)
     values = [pack(context, builder, member, parts) for member in inner]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
 
@@ -15,7 +16,7 @@ from ..frontend.values import NumbaType, Typed, part_types, split
 from ..ir import builder as b
 from ..ir.core import Function, Op, Value
 from ..ir.rewrite import Rewriter
-from ..ir.types import ArrayType
+from ..ir.types import ArrayType, holds_floats
 from ..library.packed_lists import differ, for_each_array
 from ..passes import pipeline
 from ..passes.expand_calls import expand_active_calls
@@ -24,11 +25,13 @@ from ..passes.overlap_guard import guard_against_overlap, require_disjoint, writ
 from ..passes.weak_zero import weaken_zeros
 from ..primal import Primal
 from ..structures import (
+    derivative_of,
     lists_in,
     overlap_groups,
     packed,
     padded,
     unpacked,
+    unpadded,
 )
 
 _ALIGN = "Make its dtype with `align=True`."
@@ -38,11 +41,46 @@ def as_float(type_: NumbaType) -> NumbaType:
     return types.float64 if isinstance(type_, types.Integer) else type_
 
 
+@dataclass(frozen=True)
+class WithRespectTo:
+    """What requests that take `argnums` have in common."""
+
+    primal: Primal
+    argnums: int | tuple[int, ...]
+    has_aux: bool
+    strong_zero: bool
+
+    def chosen(self, count: int) -> list[int]:
+        numbers = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+        if not all(-count <= k < count for k in numbers):
+            raise TypeError(
+                f"argnums is {self.argnums}, but `{self.primal.name}` has {count} arguments"
+            )
+        return [k % count for k in numbers]
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        chosen = self.chosen(len(arg_types))
+        return [as_float(type_) if k in chosen else type_ for k, type_ in enumerate(arg_types)]
+
+    def in_order(self, derivatives: Mapping[int, Typed], count: int) -> Typed:
+        """A tuple of them if `argnums` is one."""
+        found = [derivatives[k] for k in self.chosen(count)]
+        return Typed.tuple_of(found) if isinstance(self.argnums, tuple) else found[0]
+
+    def without_aux(self, result: NumbaType) -> NumbaType:
+        if self.has_aux and not (isinstance(result, types.BaseTuple) and len(result) == 2):
+            raise TypeError(
+                f"with has_aux=True, `{self.primal.name}` must return a pair, not {result}"
+            )
+        return result[0] if self.has_aux else result
+
+
 class Call:
     """A call of the primal, as a function of the parts of its arguments, `chosen` ones packed."""
 
     def __init__(self, primal: Primal, args: Sequence[Typed], chosen: Sequence[int]) -> None:
         given, args = args, [padded(x) if k in chosen else x for k, x in enumerate(args)]
+        self.given_types = [arg.type for arg in given]
         self.is_padded = any(args[k].type != given[k].type for k in chosen)
         for k in chosen:
             primal.require_differentiable(k, args[k].type)
@@ -82,14 +120,34 @@ class Call:
             writers = [written.get(arg) for arg in function.body.args]
             self._guard_copies(writers)
             self._guard_lists(dict(zip(self.parts, writers)))
+        return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, self.guarded(function))
+
+    def guarded(self, function: Function, more: Sequence[tuple[str, int]] = ()) -> Function:
+        """For a function of the arguments' parts, and then of `more` named groups of parts."""
         groups = [
             (self.primal.parameter_name(k), size)
             for k, arg in enumerate(self.args)
             for size in overlap_groups(arg.type)
         ]
-        return pipeline.run(
-            pipeline.BEFORE_DIFFERENTIATION, guard_against_overlap(function, groups)
-        )
+        return guard_against_overlap(function, [*groups, *more])
+
+    def places_of(self, positions: Container[int]) -> list[int]:
+        """Where the parts of some arguments are, among those of all."""
+        owners = (k for k, arg in enumerate(self.args) for _ in arg.parts)
+        return [at for at, k in enumerate(owners) if k in positions]
+
+    @property
+    def inputs(self) -> list[int]:
+        return [at for at in self.places_of(self.chosen) if holds_floats(self.parts[at].type)]
+
+    def gradients(
+        self, floats: Iterator[Value], like: Mapping[int, Typed] | None = None
+    ) -> dict[int, Typed]:
+        """For each chosen argument, or a value `like` it, from one of `floats` for each input."""
+        found = {
+            k: derivative_of((like or self.args)[k], self.arg_types[k], floats) for k in self.chosen
+        }
+        return {k: unpadded(gradient, self.given_types[k]) for k, gradient in found.items()}
 
     def _guard_copies(self, writers: Sequence[Op | None]) -> None:
         """A write to any argument may have been meant for an array that we have copied."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numba import types
 
 from ..differentiate.forward import with_tangents
-from ..frontend.values import NumbaType, Typed
+from ..frontend.values import NONE, NumbaType, Typed
 from ..primal import Primal
 from ..structures import (
     derivative_of,
@@ -43,10 +43,27 @@ class Tangent:
         seeds = [
             seed
             for k, (arg, tangent) in enumerate(zip(call.args, tangents))
-            for seed in seeds_from(arg, packed(padded(tangent)), self.primal.parameter_name(k))
+            for seed in seeds_from(
+                arg, packed(padded(tangent)), f"the tangent of `{self.primal.parameter_name(k)}`"
+            )
         ]
         inputs = [at for at, seed in enumerate(seeds) if seed is not None]
         function = with_tangents(call.prepared(inputs, slice(None)), inputs)
         result, floats = call.run(function, self.strong_zero, *(x for x in seeds if x is not None))
         tangent = derivative_of(result, call.result_type, floats)
         return Typed.tuple_of([unpacked(result, call.result_type), tangent])
+
+
+@dataclass(frozen=True)
+class TangentOfFirst:
+    """The request behind `hvp`. It takes the first argument, its tangent, then the others."""
+
+    tangent: Tangent
+
+    def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
+        return [as_float(arg_types[0]), *arg_types[1:]]
+
+    def stage(self, args: Sequence[Typed]) -> Typed:
+        first, direction, *rest = args
+        given = [first, *rest], [direction, *[NONE] * len(rest)]
+        return self.tangent.stage([*map(Typed.tuple_of, given)]).members()[1]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 
 from ..analysis.activity import Activity
+from ..errors import refusal
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Block, Op, Value, undef, zero
@@ -14,8 +15,18 @@ from ..ir.types import holds_floats, is_float, is_reference
 
 
 def zeros_like(array: Value) -> Value:
+    if is_reference(array.element_type) and not isinstance(array.owner, ops.Alloc):
+        reason = "cannot differentiate this pullback, whose tape was made outside the derivative."
+        raise refusal(b.current_location(), reason, "Call `vjp` in the same function.")
     kind = ops.SharedAlloc if isinstance(array.owner, ops.SharedAlloc) else ops.Alloc
     return b.one(kind(array.element_type, b.shape_of(array), zeroed=True))
+
+
+def nothing_like(part: Value) -> Value:
+    """A zero dual. A part that can have none stands for itself."""
+    if not holds_floats(part.type):
+        return part
+    return zero(part.type) if is_float(part.type) else zeros_like(part)
 
 
 class WithShadows(Rewriter):

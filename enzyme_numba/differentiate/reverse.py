@@ -7,6 +7,7 @@ makes that true, by storing or recomputing them.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import singledispatch
 
 from ..analysis.activity import Activity
@@ -17,7 +18,7 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Block, Function, Op, Value, constant, is_zero, zero
 from ..ir.rewrite import Rewriter
-from ..ir.types import I64, Type, is_float
+from ..ir.types import I64, ArrayType, Type, is_float
 from .caching import Mirror, plan_caches
 from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
@@ -28,32 +29,45 @@ from .restoring import restored_arrays
 from .sweep_fusion import postponed, turns_in_place
 
 
-def with_gradient(function: Function, inputs: Sequence[int], in_place: bool = False) -> Function:
+def with_gradient(
+    function: Function,
+    inputs: Sequence[int],
+    in_place: bool = False,
+    outputs: Sequence[int] | None = None,
+) -> Function:
     """Also returns the gradient of the first result with respect to the parameters at `inputs`.
 
     With `in_place`, the arrays among those are outputs too. Their shadows follow the parameters
     instead of the results, and go from the cotangent of the final contents to that of the initial.
+    With `outputs`, it takes last a cotangent for each of those results, and pulls them back.
     """
     arrays = [k for k in inputs if not is_float(function.body.args[k].type)]
-    outputs = arrays if in_place else []
-    function, shadows = _add_shadows(
-        function, _activity(function, inputs, outputs), arrays, outputs
-    )
+    given = arrays if in_place else []
+    places = range(len(function.body.yields))[:1] if outputs is None else outputs
+
+    def activity_in(function: Function) -> Activity:
+        args, results = function.body.args, function.body.yields
+        useful = [*(results[k] for k in places), *(args[k] for k in given)]
+        return Activity(function, [args[k] for k in inputs], useful)
+
+    function, shadows = _add_shadows(function, activity_in(function), arrays, given)
     body = function.body
-    sweep = ReverseSweep(function, _activity(function, inputs, outputs), shadows)
+    results = [body.yields[k] for k in places]
+    seeds = [Value(_as_strided(x.type), body) for x in results] if outputs is not None else []
+    body.args += tuple(seeds)
+    sweep = ReverseSweep(function, activity_in(function), shadows)
     with b.appending(body, nested=False):
-        for result in body.yields[:1]:
-            sweep.add_adjoint(result, constant(1, result.type))
-        sweep.reverse(body, fused=True)
-    wanted = (body.args[k] for k in inputs if k not in outputs)
+        for result, seed in zip(results, seeds or [constant(1, x.type) for x in results]):
+            sweep.add_cotangent(result, seed)
+        sweep.reverse(body, fused=not sweep.is_split)
+    wanted = (body.args[k] for k in inputs if k not in given)
     body.yields += tuple(sweep.adjoint(x) if is_float(x.type) else shadows[x] for x in wanted)
     plan_caches(sweep.mirrors, sweep.overwrites, sweep.escaping, set(shadows.values()))
     return function
 
 
-def _activity(function: Function, inputs: Sequence[int], outputs: Sequence[int]) -> Activity:
-    args, results = function.body.args, function.body.yields[:1]
-    return Activity(function, [args[k] for k in inputs], [*results, *(args[k] for k in outputs)])
+def _as_strided(type_: Type) -> Type:
+    return replace(type_, contiguous=not type_.ndim) if isinstance(type_, ArrayType) else type_
 
 
 def _add_shadows(
@@ -82,6 +96,10 @@ class ReverseSweep:
         self.fills = fills_of(function, self.overwrites)
         self.to_reverse = activity.active | self.restored
         self.escaping = escaping_arrays(function)
+        self.is_split = any(getattr(op, "code", None) is ops.PAUSE for op in function.body.ops)
+        if self.is_split:
+            lasting = (x for x in shadows.values() if x in self.escaping)
+            self.to_reverse |= {x.owner for x in lasting if isinstance(x.owner, ops.Alloc)}
         self.exempt = contraction_products(function)
         self.adjoints: dict[Value, Value] = {}
         self.mirrors: list[Mirror] = []
@@ -92,6 +110,13 @@ class ReverseSweep:
     def add_adjoint(self, value: Value, amount: Value) -> None:
         if self.activity.is_active(value):
             self.adjoints[value] = b.apply("plus", self.adjoint(value), amount)
+
+    def add_cotangent(self, value: Value, amount: Value) -> None:
+        """For a number, or for an array as it is now."""
+        if is_float(value.type):
+            self.add_adjoint(value, amount)
+        elif self.activity.is_active(value):
+            b.add_elements(self.shadows[value], amount)
 
     def active_floats(self, values: Iterable[Value]) -> list[Value]:
         return [
@@ -217,6 +242,16 @@ def _select(op: ops.Select, sweep: ReverseSweep) -> None:
     amount, nothing = sweep.adjoint(op.result), zero(op.result.type)
     sweep.add_adjoint(op.if_true, b.select(op.condition, amount, nothing))
     sweep.add_adjoint(op.if_false, b.select(op.condition, nothing, amount))
+
+
+@adjoint_of.register
+def _alloc(op: ops.Alloc, sweep: ReverseSweep) -> None:
+    """Only for a shadow that the tape holds on to, which the next reverse sweep will use again."""
+    if is_float(op.element):
+        for parameter in () if op.parent.owner else op.parent.args:
+            if sweep.shadows.get(parameter) is op.result:
+                sweep.shadows[parameter] = b.copy_of(op.result)
+        b.generic(op.shape, lambda *_: b.assign(op.result, zero(op.element)))
 
 
 @adjoint_of.register

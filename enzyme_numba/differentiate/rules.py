@@ -13,14 +13,13 @@ from ..frontend.casts import convert
 from ..frontend.ruled_calls import NoDerivative, RuledCall
 from ..frontend.values import Typed, is_array
 from ..ir import builder as b
-from ..ir import ops
-from ..ir.core import AffineMap, Value, zero
+from ..ir.core import Value, zero
 from ..ir.rewrite import Rewriter
 from ..ir.types import F64, holds_floats, is_float
 from ..library import arrays
 from ..passes import pipeline
 from ..passes.expand_calls import expand_active_calls
-from .duals import WithShadows, zeros_like
+from .duals import WithShadows, nothing_like
 from .reverse import ReverseSweep, adjoint_of, with_gradient
 
 _WAY_OUT = "Pass its inputs through `stop_gradient` if no gradient should flow through them."
@@ -63,10 +62,7 @@ def _adjoint(op: RuledCall, sweep: ReverseSweep) -> None:
             op, operands, results, seeds, wanted
         )
     for part, amount in zip(compress(op.args, wanted), amounts, strict=True):
-        if is_float(part.type):
-            sweep.add_adjoint(part, amount)
-        else:
-            _add_to(sweep.shadows[part], amount)
+        sweep.add_cotangent(part, amount)
 
 
 def _pulled_back(
@@ -115,7 +111,7 @@ def _transposed(
         return [total]
 
     inputs = range(len(given), len(given) + len(moving))
-    given += [_nothing(operands[k]) for k in moving]
+    given += [nothing_like(operands[k]) for k in moving]
     function = b.function("pairing", [value.type for value in given], pairing)
     function = expand_active_calls(function, inputs, slice(1))
     function = with_gradient(pipeline.run(pipeline.BEFORE_DIFFERENTIATION, function), inputs)
@@ -130,15 +126,8 @@ def _refusing(op: RuledCall) -> Iterator[None]:
         raise refusal(op.location, f"cannot differentiate {error}.", _WAY_OUT) from None
 
 
-def _nothing(part: Value) -> Value:
-    """A zero dual. A part that can have none stands for itself."""
-    if not holds_floats(part.type):
-        return part
-    return zero(part.type) if is_float(part.type) else zeros_like(part)
-
-
 def _or_nothing(dual: Value | None, part: Value) -> Value:
-    return _nothing(part) if dual is None else dual
+    return nothing_like(part) if dual is None else dual
 
 
 def _laid_out(derivative: Typed, primal: Typed) -> list[Value]:
@@ -147,7 +136,7 @@ def _laid_out(derivative: Typed, primal: Typed) -> list[Value]:
         pairs = zip(derivative.members(), primal.members(), strict=True)
         return [part for pair in pairs for part in _laid_out(*pair)]
     if derivative.type == types.none or not any(holds_floats(x.type) for x in primal.parts):
-        return [*map(_nothing, primal.parts)]
+        return [*map(nothing_like, primal.parts)]
     if is_array(primal.type):
         layout = "F" if primal.type.layout == "F" else "C"
         derivative = arrays.broadcast(derivative, primal.shape)
@@ -159,10 +148,3 @@ def _inner_product(x: Value, y: Value) -> Value:
     if is_float(x.type):
         return x * y
     return b.generic(b.shape_of(x), lambda *_: [b.element(x) * b.element(y)], "reduction")[0]
-
-
-def _add_to(shadow: Value, amount: Value) -> None:
-    everywhere = AffineMap.identity(shadow.array_type.ndim)
-    b.generic(
-        b.shape_of(shadow), lambda *_: b.emit(ops.AddTo(shadow, everywhere, b.element(amount)))
-    )

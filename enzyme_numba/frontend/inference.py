@@ -103,6 +103,12 @@ def is_plain_dispatcher(candidate: Any) -> bool:
     return isinstance(candidate, CPUDispatcher) and not hasattr(candidate, "stage")
 
 
+def is_kernel(candidate: Any) -> bool:
+    """Whether `cuda.jit` made it. Each implementation and each simulator has a class of its own."""
+    names = {kind.__name__ for kind in type(candidate).__mro__}
+    return not names.isdisjoint({"CUDADispatcher", "FakeCUDAKernel"})
+
+
 def _uses_besides_callee(statement: Any) -> list[Any]:
     value = statement.value if isinstance(statement, ir.Assign) else None
     if isinstance(value, ir.Expr) and value.op == "call":

@@ -11,6 +11,7 @@
 | optional                      | whether it is there, then those of its content     |
 | slice, range                  | start, stop and step                               |
 | bound method                  | those of its receiver                              |
+| pullback                      | what its reverse sweep needs                       |
 | function, module, None, dtype | none, since the type says everything               |
 | anything else                 | one object                                         |
 """
@@ -127,6 +128,8 @@ def members(type_: NumbaType) -> Sequence[NumbaType] | None:
 def part_types(type_: NumbaType) -> tuple[Type, ...]:
     if (inner := members(type_)) is not None:
         return tuple(part for member in inner for part in part_types(member))
+    if hasattr(type_, "residuals"):
+        return type_.residuals
     if is_real(type_):
         return (scalar_type(type_),)
     if is_array(type_):

@@ -12,15 +12,14 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from .. import library  # noqa: F401
 from ..activities import Forward, Mode
-from ..analysis.aliasing import Aliases
 from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
 from ..frontend.values import NumbaType, part_types, split
 from ..ir import builder as b
-from ..ir.core import ONE, Function, Op, Value
+from ..ir.core import ONE, Function, Value
 from ..ir.types import I64, ObjectType, holds_floats, is_reference
 from ..passes import pipeline
-from ..passes.dead_code import keep_only
+from ..passes.dead_code import drop_writes_to
 from ..passes.expand_calls import expand_active_calls
 from ..passes.gpu.pipeline import KERNEL_BEFORE_DIFFERENTIATION
 from ..passes.gpu.user_atomics import resolve_active_atomics
@@ -29,7 +28,7 @@ from ..passes.weak_zero import weaken_zeros
 from ..primal import Primal
 from ..structures import overlap_groups
 from .frontend.launches import emit_launch
-from .frontend.stand_ins import device_version, is_kernel, source_of
+from .frontend.stand_ins import device_version, source_of
 from .program import Program
 
 CONFIGURATION = 4  # The parameters before the arguments: the grid, and the bytes of shared memory.
@@ -51,8 +50,6 @@ class KernelOptions:
 
     @staticmethod
     def of(kernel: Any, given: dict[str, Any]) -> KernelOptions:
-        if not is_kernel(kernel):
-            raise TypeError(f"expected a kernel that `cuda.jit` has made, not {kernel!r}")
         known = [field.name for field in fields(KernelOptions)[1:]]
         if unknown := given.keys() - known:
             raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(known)}")
@@ -105,7 +102,7 @@ def compiled(request: KernelRequest) -> Program:
         )
         function = function if options.strong_zero else weaken_zeros(function)
     if unneeded:
-        _drop_writes_to([function.body.args[at] for at in unneeded], function)
+        drop_writes_to([function.body.args[at] for at in unneeded], function)
     shadows = [owners[at] for at in (inputs if mode is Forward else arrays)]
     function = guard_against_overlap(function, _overlap_groups(request, shadows))
     return Program(function, options.fastmath, options.tape_limit)
@@ -138,18 +135,6 @@ def _prepared(function: Function, inputs: Sequence[int], arrays: Sequence[int]) 
     function = expand_active_calls(function, inputs, slice(None))
     function.body.yields = ()
     return resolve_active_atomics(function, inputs, arrays)
-
-
-def _drop_writes_to(arrays: Sequence[Value], function: Function) -> None:
-    aliases, body = Aliases(function), function.body
-    kept = set(body.args) - set(arrays)
-
-    def is_visible(op: Op) -> bool:
-        effects = op.effects()
-        return effects.external or effects.raises or not kept.isdisjoint(aliases.written_by(op))
-
-    visible = [op for op in body.walk() if not op.regions and is_visible(op)]
-    keep_only(body, [*visible, *body.yields], aliases)
 
 
 def _overlap_groups(request: KernelRequest, shadows: Sequence[int]) -> list[tuple[str, int]]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from ..activities import Active, Const, Duplicated, DuplicatedNoNeed, Forward, Mode
+from ..activities import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Forward, Mode
 from ..frontend.values import NumbaType, is_number, part_types
 from ..ir.types import holds_floats, is_reference
 from ..passes.flatten import flat_types
@@ -178,7 +178,9 @@ class KernelDerivative:
         on_device = OnDevice(pairs, queue)
         arguments = [
             Argument(
-                *pair, isinstance(arg, Active | Duplicated), not isinstance(arg, DuplicatedNoNeed)
+                *pair,
+                isinstance(arg, Active | Duplicated | DuplicatedNoNeed),
+                not isinstance(arg, DuplicatedNoNeed),
             )
             for arg, pair in zip(given, on_device.values)
         ]
@@ -203,7 +205,11 @@ class KernelDerivative:
         self.counts_seen.add(count)
 
     def _unwrapped(self, position: int, arg: Any) -> tuple[Any, Any]:
-        if isinstance(arg, Duplicated):
+        if isinstance(arg, BatchDuplicated):
+            raise TypeError(
+                f"a kernel takes one shadow at a time, so give `{self._name(position)}` as `Duplicated`"
+            )
+        if isinstance(arg, Duplicated | DuplicatedNoNeed):
             return arg.value, arg.shadow
         if isinstance(arg, Active) and self.mode is Forward:
             raise TypeError(

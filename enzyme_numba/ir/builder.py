@@ -234,10 +234,19 @@ def assign(array: Value, value: Value, map_: AffineMap | None = None) -> None:
     emit(ops.Assign(array, map_ or AffineMap.identity(array.array_type.ndim), value))
 
 
+def copy_elements(target: Value, source: Value) -> None:
+    generic(shape_of(target), lambda *_: assign(target, element(source)))
+
+
+def add_elements(target: Value, amounts: Value) -> None:
+    everywhere = AffineMap.identity(target.array_type.ndim)
+    generic(shape_of(target), lambda *_: emit(ops.AddTo(target, everywhere, element(amounts))))
+
+
 def copy_of(array: Value) -> Value:
     """A new contiguous array with the same elements."""
     copy = alloc(array.element_type, shape_of(array))
-    generic(shape_of(array), lambda *_: assign(copy, element(array)))
+    copy_elements(copy, array)
     return copy
 
 

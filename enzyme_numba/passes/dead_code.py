@@ -55,6 +55,19 @@ def keep_only(block: Block, wanted: Sequence[Op | Value], aliases: Aliases) -> N
     _sweep(block, reachable(wanted, needs))
 
 
+def drop_writes_to(arrays: Sequence[Value], function: Function) -> None:
+    """Nobody looks at these parameters afterwards."""
+    aliases, body = Aliases(function), function.body
+    kept = (set(body.args) - set(arrays)) | aliases.reach(body.yields)
+
+    def is_visible(op: Op) -> bool:
+        effects = op.effects()
+        return effects.external or effects.raises or not kept.isdisjoint(aliases.written_by(op))
+
+    visible = [op for op in body.walk() if not op.regions and is_visible(op)]
+    keep_only(body, [*visible, *body.yields], aliases)
+
+
 def _looked_at(op: Op) -> list[Value]:
     """An op that only adds to an array takes nothing from it."""
     effects = op.effects()

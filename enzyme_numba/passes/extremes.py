@@ -14,10 +14,12 @@ from ..ir.types import is_float
 from .dead_code import remove_dead_code
 
 
-def isolate_extremes(function: Function, inputs: Sequence[int]) -> Function:
+def isolate_extremes(
+    function: Function, inputs: Sequence[int], outputs: slice = slice(1)
+) -> Function:
     """The search becomes inactive and notes the winner, whose candidate is then computed again."""
     body = function.body
-    activity = Activity(function, [body.args[k] for k in inputs], body.yields[:1])
+    activity = Activity(function, [body.args[k] for k in inputs], body.yields[outputs])
     return remove_dead_code(_Extremes(activity).rewrite(function))
 
 

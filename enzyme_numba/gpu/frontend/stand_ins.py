@@ -22,7 +22,7 @@ from numba.core.ir_utils import build_definitions, find_topo_order
 from numba.extending import is_jitted, type_callable
 
 from ...errors import refusal
-from ...frontend.inference import TypeOnly, Typer
+from ...frontend.inference import TypeOnly, Typer, is_kernel
 from ...frontend.models import Model, model
 from ...ir.core import Location
 
@@ -50,12 +50,6 @@ def stand_in(
     type_callable(function)(lambda context: result_type)
     table[path] = function
     return model(function)
-
-
-def is_kernel(candidate: Any) -> bool:
-    """Whether `cuda.jit` made it. Each implementation and each simulator has a class of its own."""
-    names = {kind.__name__ for kind in type(candidate).__mro__}
-    return not names.isdisjoint({"CUDADispatcher", "FakeCUDAKernel"})
 
 
 def source_of(function: Any) -> Any:

@@ -76,11 +76,12 @@ class Player:
         shadows = Mirror(spans, queue, zeroed=True)
         for array, seed in zip(targets, cotangents, strict=True):
             _add(shadows[array], seed, queue, stream)
-        totals = {x: gradient_like(x.value, repeat(0)) for x in self.take.numbers}
+        totals = {id(x): gradient_like(x.value, repeat(0)) for x in self.take.numbers}
         for number, share in self.recording.play(targets, shadows, queue):
-            totals[number] = _sum(totals[number], share)
+            totals[id(number)] = _sum(totals[id(number)], share)
         return tuple(
-            totals[x] if isinstance(x, Active) else shadows[x].for_user(queue) for x in self.sources
+            totals[id(x)] if isinstance(x, Active) else shadows[x].for_user(queue)
+            for x in self.sources
         )
 
 

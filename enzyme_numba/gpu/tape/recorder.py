@@ -73,7 +73,7 @@ class Recorder:
         take, queue = self.take.get(), self.recordings and queue_class()(stream)
         if not (take and queue and (array := device_array(target, queue))):
             return self._pass_on(proceed, [target], stream)
-        if isinstance(source, list | tuple):
+        if type(source) in (list, tuple):
             source = np.asarray(source)
         if not (isinstance(source, Active) or self._concerns(take, [target, source], queue)):
             return self._pass_on(proceed, [target], stream)
@@ -106,7 +106,7 @@ class Recorder:
         assert take
         queue = queue_class()(configuration.stream)
         numbers = [arg for arg in given if isinstance(arg, Active)]
-        if any(number not in take.numbers for number in numbers):
+        if not {*map(id, numbers)} <= {*map(id, take.numbers)}:
             raise ValueError("an `Active` number has to be one of the sources of the tape")
         on_device = OnDevice([x.value if isinstance(x, Active) else x for x in given], queue)
         matters = bool(numbers) or take.recording.concerns(on_device.values)

@@ -40,7 +40,7 @@ from .gpu import (
     SubBuffer,
     launch_around,
 )
-from .opaque import TRY, Foreign, Global, Opaque
+from .opaque import PAUSE, TRY, Foreign, Global, Opaque
 from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Reduce, Select, Shift
 
 READS = Load | Element
@@ -50,6 +50,7 @@ ADDS = Accumulate | AddTo
 __all__ = [
     "ADDS",
     "OVERWRITES",
+    "PAUSE",
     "READS",
     "TRY",
     "WARP_SIZE",

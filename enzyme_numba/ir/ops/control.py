@@ -71,6 +71,7 @@ class For(Loop):
     descending: bool = field(default=False, kw_only=True)
     parallel: bool = field(default=False, kw_only=True)  # It is, or reverses, a `prange` loop.
     short: bool = field(default=False, kw_only=True)  # It usually runs only a few times.
+    batch: bool = field(default=False, kw_only=True)  # It runs one program on several inputs.
 
     @property
     def terms(self) -> tuple[Value, ...]:

@@ -34,6 +34,8 @@ class Foreign:
 
 # Stands for "nothing is raised", as the condition of an `if` whose first arm is inside a `try`.
 TRY = Foreign("try", (BOOL,), writes=False, aliases=False, external=False, raises=False)
+# Ends the forward sweep in split mode, after which the caller may change its operands.
+PAUSE = Foreign("pause", (), aliases=False, raises=False)
 
 
 @dataclass(eq=False)
