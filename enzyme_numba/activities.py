@@ -33,7 +33,7 @@ class Duplicated(NamedTuple):
     """An argument with a shadow of the same shape and type.
 
     In reverse mode the shadow goes from the cotangent of the final contents to that of the initial
-    ones. In forward mode it goes from the tangent of the initial contents to that of the final ones.
+    ones. In forward mode it goes from the tangent of the initial contents to that of the final.
     """
 
     value: Any

@@ -113,7 +113,7 @@ def vjp(
 
 
 def _frozen(numbers: Any) -> Any:
-    if isinstance(numbers, Sequence):
+    if isinstance(numbers, Sequence) and not isinstance(numbers, str):
         return tuple(map(_frozen, numbers))
     return None if numbers is None else operator.index(numbers)
 
@@ -185,7 +185,7 @@ class GpuDifferentiable(Differentiable):
 def enzyme_jit(
     f: Any = None, *, argnums: Argnums = 0, strong_zero: bool = True, **options: Any
 ) -> Any:
-    """`numba.njit`, with its signatures and options, plus `.grad`, `.value_and_grad` and `.hessian`.
+    """`numba.njit`, with the same options, plus `.grad`, `.value_and_grad` and `.hessian`.
 
     With `target="cuda"`, they run as kernels, and `prange` is trusted unless `parallel` is off.
     """

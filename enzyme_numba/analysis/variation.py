@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..ir import ops
 from ..ir.core import Block, Op, Value
+from ..ir.types import ArrayType, Type
 from .flows import flows
 from .polynomials import Polynomial, Polynomials
 
@@ -41,11 +44,21 @@ class Variation:
                     self.varying.update(op.results, getattr(op, "carried", ()))
             elif isinstance(op, ops.Write):
                 if self.loop.encloses(op.array) and (
-                    masked or not self.varying.isdisjoint(op.operands)
+                    masked or not self.varying.isdisjoint(self._sources(op))
                 ):
                     self.varying.add(op.array)
-            elif not self.varying.isdisjoint(op.operands):
+            elif not self.varying.isdisjoint(self._sources(op)):
                 self.varying.update(op.results)
+
+    def _sources(self, op: Op) -> list[Value]:
+        return op.operands
+
+    def type_in_lanes(self, value: Value, lanes: int) -> Type:
+        if value not in self.varying:
+            return value.type
+        if isinstance(value.type, ArrayType):
+            return replace(value.type, ndim=value.type.ndim + 1)
+        return value.scalar_type.with_lanes(lanes)
 
     def step(self, index: Value) -> Polynomial | None:
         """What is added to an index from one iteration to the next, if that is uniform."""

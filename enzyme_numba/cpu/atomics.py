@@ -1,4 +1,4 @@
-"""Indivisible updates on the CPU. To our passes they are calls like any other, and stay as they are."""
+"""Indivisible updates on the CPU. To our passes they are opaque calls, and stay as they are."""
 
 from __future__ import annotations
 

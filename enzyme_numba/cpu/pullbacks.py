@@ -49,7 +49,7 @@ class PullbackType(types.Callable):
 
 
 class Pullback:
-    """Maps a cotangent of a result to those of the arguments. It holds the tape until it is dropped."""
+    """Maps a cotangent of a result to those of the arguments. It owns the tape."""
 
     __slots__ = ("_memory",)
     _numba_type_: PullbackType

@@ -53,7 +53,7 @@ class Annotated(NamedTuple):
             return constant(len(self.shadow.type))
         if not (is_array(self.shadow.type) and self.shadow.type.ndim):
             raise TypeError(
-                f"the shadows of `{self.name}` have to be a tuple of like ones, or the rows of an array"
+                f"the shadows of `{self.name}` have to be alike in a tuple, or an array's rows"
             )
         return self.shadow.shape[0]
 

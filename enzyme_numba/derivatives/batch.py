@@ -41,7 +41,7 @@ class Batch:
                 is_array(leaf.type) and -leaf.type.ndim <= axis < leaf.type.ndim
             ):
                 raise TypeError(
-                    f"vmap cannot map over axis {axis} of {leaf.type}. Give None in `in_axes` for it."
+                    f"vmap cannot map over axis {axis} of {leaf.type}. Give it None in `in_axes`."
                 )
         axes = [axis and axis % leaf.type.ndim for leaf, axis in zip(leaves, axes)]
         if not (lengths := [x.shape[axis] for x, axis in zip(leaves, axes) if axis is not None]):

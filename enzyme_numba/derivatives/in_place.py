@@ -119,7 +119,7 @@ class _Sweep:
         if self.is_forward:
             function = with_tangents(self.function, self.call.inputs, in_place=True)
         else:
-            outputs = None if self.outputs else []  # A float is seeded with 1.
+            outputs = None if self.outputs else ()  # A float is seeded with 1.
             function = with_gradient(self.function, self.call.inputs, True, outputs)
         function = pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
         if unneeded := [at for at in self.written if self.owners[at].kind is DuplicatedNoNeed]:
@@ -169,7 +169,7 @@ class _Sweep:
         width = self.batched[0].width
         same = b.all_of(width.equals(arg.width) for arg in self.batched)
         b.require(same, ValueError, "all `BatchDuplicated` arguments need as many shadows")
-        b.for_loop(width, lambda index: self.shadows_at(index) and None)
+        b.loop_nest([width], self.shadows_at)  # For its checks.
         linear = self._linearised()
         results = linear.results[: self.count]
         like = self._returned(results, self._like_amounts(results))

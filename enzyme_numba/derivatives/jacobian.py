@@ -65,8 +65,8 @@ class Jacobian(WithRespectTo):
             )
         if any(map(_is_complex, inputs)) and any(map(_is_complex, outputs)):
             raise TypeError(
-                f"`{name}` takes and returns complex numbers, so each entry of its Jacobian would be"
-                " four reals. Return the real and imaginary parts as a tuple."
+                f"`{name}` takes and returns complex numbers, so each entry of its Jacobian would"
+                " be four reals. Return the real and imaginary parts as a tuple."
             )
 
 

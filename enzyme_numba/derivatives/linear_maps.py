@@ -27,7 +27,7 @@ Map = Callable[[Sequence[Value]], Sequence[Value]]
 
 
 class Linearised(NamedTuple):
-    """The results of the call, and what emits its derivative for one seed for each input or output."""
+    """The results of the call, and what emits its derivative for one set of seeds."""
 
     results: Sequence[Value]
     apply: Map
@@ -119,7 +119,7 @@ def _can_run_again(function: Function) -> bool:
 
 
 def _running_again(problem: Problem, derivative: Function) -> Linearised:
-    """`derivative` takes seeds after the arguments, and returns what they give after the results."""
+    """`derivative` takes seeds after the arguments, and returns their image after the results."""
     function, parts = problem.function, problem.parts
     written = writers_in(function, Aliases(function))
     before = {k: b.copy_of(parts[k]) for k, arg in enumerate(function.body.args) if arg in written}

@@ -36,7 +36,7 @@ _serials = count()
 class SplitCall(WithRespectTo):
     """The request behind `vjp`. With no `argnums`, it is for every argument that holds floats.
 
-    `overwritten` are the arguments that the caller may change before it pulls back, or None for all.
+    `overwritten` are the arguments that the caller may change meanwhile, or None for all.
     """
 
     overwritten: tuple[int, ...] | None

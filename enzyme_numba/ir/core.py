@@ -171,6 +171,11 @@ class AffineMap:
     def identity(dimensions: int) -> AffineMap:
         return AffineMap.picking(dimensions, range(dimensions))
 
+    def with_last_axis(self) -> AffineMap:
+        """For arrays that both have one more axis."""
+        last = AffineMap.picking(self.dimensions + 1, [self.dimensions])
+        return AffineMap(last.dimensions, (*((*row, ZERO) for row in self.rows), *last.rows))
+
     def __call__(self, point: Sequence[Value]) -> tuple[Value, ...]:
         return tuple(_dot(row[1:], point) + row[0] for row in self.rows)
 

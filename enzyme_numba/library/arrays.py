@@ -59,9 +59,7 @@ def allocate(type_: NumbaType, shape: Shape, zeroed: bool = False) -> Typed:
 def viewed(array: Typed, type_: NumbaType, shape: Shape, map_: AffineMap) -> Typed:
     """A view, described without regard to the last axis that complex arrays have."""
     if is_complex(array):
-        last = AffineMap.picking(map_.dimensions + 1, [map_.dimensions])
-        map_ = AffineMap(last.dimensions, (*((*row, ZERO) for row in map_.rows), *last.rows))
-        shape = [*shape, constant(2)]
+        map_, shape = map_.with_last_axis(), [*shape, constant(2)]
     return Typed.of_array(type_, b.view(array.array, shape, map_))
 
 

@@ -21,6 +21,7 @@ from .forwarding import forward_memory
 from .fuse_generics import fuse_generics
 from .hoist import hoist_invariants
 from .lanes import vectorise
+from .lanes.batches import copy_initial_arrays
 from .loops import simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
@@ -79,6 +80,7 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         *TO_LOOPS,
         partial(use_threads, automatic=parallel),
         peel_borders,
+        copy_initial_arrays,
         hoist_invariants,
         promote_accumulations,
         remove_dead_code,

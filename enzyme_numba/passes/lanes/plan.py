@@ -16,6 +16,7 @@ from ...ir import ops
 from ...ir.core import Block, Function, Op, number_of
 from ...ir.primitives import LIBM
 from ...ir.types import ScalarType, is_float, is_reference
+from .batches import BatchVariation
 
 _WIDENABLE = (
     ops.Apply | ops.Cast | ops.Select | ops.Access | ops.Alloc | ops.Dim | ops.Global
@@ -62,6 +63,7 @@ class _Planner:
                 lanes = plan.widths[-1]
                 vectors, rest = divmod(_repeats(op), lanes)
                 rest = rest if number_of(op.count) is not None else 1
+                vectors, rest = (-(-_repeats(op) // lanes), 0) if op.batch else (vectors, rest)
                 wide = (
                     vectors * _cost_in_lanes(op.body, plan)
                     + _COST_OF_STARTING
@@ -75,23 +77,15 @@ class _Planner:
 
     def plan(self, loop: ops.For) -> Plan | None:
         search, inside = search_in(loop), list(loop.body.walk())
-        if (loop.carried and not search) or not all(isinstance(op, _WIDENABLE) for op in inside):
+        widenable = _WIDENABLE | ops.Alias if loop.batch else _WIDENABLE
+        if (loop.carried and not search) or not all(isinstance(op, widenable) for op in inside):
             return None
-        references = [value for value in loop.body.definitions() if is_reference(value.type)]
-        if not all(isinstance(value.owner, ops.Alloc | ops.Global) for value in references):
-            return None
-        if any(isinstance(op, ops.Access) and is_reference(op.array.element_type) for op in inside):
+        if (variation := self.variation_in(loop)) is None:
             return None
         # Iterations after the one that raises must not leave traces where the user can look.
         raises = any(isinstance(op, ops.Raise) and not op.implicit for op in inside)
         if raises and not all(
             isinstance(root.owner, ops.Alloc) for root in self.aliases.written_by(loop)
-        ):
-            return None
-        variation = Variation(loop, self.ranges.polynomials)
-        if any(
-            isinstance(op, ops.Alloc) and not variation.varying.isdisjoint(op.shape)
-            for op in inside
         ):
             return None
         conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
@@ -102,6 +96,20 @@ class _Planner:
             if isinstance(access, ops.Load | ops.Accumulate) and not loop.encloses(access.array):
                 self.make_adjacent(access, plan)
         return plan
+
+    def variation_in(self, loop: ops.For) -> Variation | None:
+        """None if lanes could disagree about which array a name means, or about its shape."""
+        if loop.batch:
+            batch = BatchVariation(loop, self.ranges.polynomials, self.aliases)
+            return batch if batch.agrees_on_arrays() else None
+        references = [value for value in loop.body.definitions() if is_reference(value.type)]
+        if not all(isinstance(value.owner, ops.Alloc | ops.Global) for value in references):
+            return None
+        if any(is_reference(op.array.element_type) for op in loop.body.find(ops.Access)):
+            return None
+        found = Variation(loop, self.ranges.polynomials)
+        shapes = (length for op in loop.body.find(ops.Alloc) for length in op.shape)
+        return found if found.varying.isdisjoint(shapes) else None
 
     def make_adjacent(self, access: ops.Load | ops.Accumulate, plan: Plan) -> None:
         """Let an access whose lanes are far apart use a copy, if it will use that many times."""
@@ -122,6 +130,8 @@ class _Planner:
         floats = [t.bits for t in types if isinstance(t, ScalarType) and is_float(t)]
         lanes = self.vector_bits // min(floats, default=64)
         hottest = max((size(inner.body) for inner in _innermost(loop)), default=0)
+        if loop.batch:
+            return [2 * lanes, lanes]
         registers = 4 if hottest <= _SMALL_BODY else 2 if hottest <= _MEDIUM_BODY else 1
         return [lanes * registers, lanes] if registers > 1 else [lanes]
 

@@ -10,7 +10,7 @@ from ...analysis.extremes import Search
 from ...analysis.windows import Window, WindowCopy
 from ...ir import builder as b
 from ...ir import ops
-from ...ir.core import ZERO, Function, Op, Value, constant, zero
+from ...ir.core import TRUE, ZERO, Function, Op, Value, constant, zero
 from ...ir.rewrite import Rewriter
 from ..loops import added
 from .neighbours import Row, fills_new_array, rows_of
@@ -26,7 +26,9 @@ class _Strips(Rewriter):
     def __init__(self, plans: dict[Op, Plan]) -> None:
         super().__init__()
         self.plans = plans
-        self.rows = {loop: rows_of(plan) for loop, plan in plans.items()}
+        self.rows = {
+            loop: [] if plan.variation.loop.batch else rows_of(plan) for loop, plan in plans.items()
+        }
         self.unset = {  # Arrays whose zeroing is left to the loop that first adds to them.
             row.array
             for loop, rows in self.rows.items()
@@ -62,20 +64,29 @@ class _Strips(Rewriter):
     def in_strips(self, loop: ops.For) -> Sequence[Value]:
         plan, count, kept = self.plans[loop], self[loop.count], len(loop.inits)
         # If the conditions fail, every iteration is left over, and runs in the loop's own order.
-        limit = b.select(plan.conditions.emit(self, count), b.apply("max", count, 0), 0)
+        conditions = plan.conditions.emit(self, count)
+        limit = b.select(conditions, b.apply("max", count, 0), 0)
         done: Value = ZERO
         carried, sums = self.all(loop.inits), [zero(term.type) for term in loop.terms]
         for lanes in plan.widths:
-            vectors = (limit - done) >> lanes.bit_length() - 1
+            # A batch does so much in an iteration that idle lanes are cheaper than a scalar pass.
+            idle = plan.widths[-1] - 1 if loop.batch else 0
+            vectors = (limit - done + idle) >> lanes.bit_length() - 1
             first = [row for row in self.rows[loop] if row.array in self.unset]
             for row in first:
                 self.unset.remove(row.array)
                 self.zero_around(row, loop, vectors * lanes)
             skipped = (*carried, *(zero(term.type) for term in loop.terms))
-            strip = _Strip(self, loop, lanes, done, first)
+            strip = _Strip(self, loop, lanes, done, first, limit if loop.batch else None)
             found = b.if_else(vectors > 0, lambda: strip.emit(vectors, carried), lambda: skipped)
             carried, sums = found[:kept], list(map(added, sums, found[kept:]))
-            done = done + vectors * lanes
+            done = (
+                b.apply("min", done + vectors * lanes, limit)
+                if loop.batch
+                else done + vectors * lanes
+            )
+        if loop.batch and conditions is TRUE:
+            return [*carried, *sums]
 
         def left_over(index: Value, *values: Value) -> Sequence[Value]:
             return self.inline(loop.body, [done + index, *values])
@@ -95,15 +106,16 @@ class _Strip:
     """One loop whose iterations each do `lanes` of the original's, from `start` on."""
 
     def __init__(
-        self, outside: _Strips, loop: ops.For, lanes: int, start: Value, first: list[Row]
+        self,
+        outside: _Strips,
+        loop: ops.For,
+        lanes: int,
+        start: Value,
+        first: list[Row],
+        stop: Value | None,
     ) -> None:
-        self.outside, self.loop, self.lanes, self.start, self.first = (
-            outside,
-            loop,
-            lanes,
-            start,
-            first,
-        )
+        self.outside, self.loop, self.lanes, self.first = outside, loop, lanes, first
+        self.start, self.stop = start, stop
         self.plan, self.rows = outside.plans[loop], outside.rows[loop]
         merged: set[Op] = {
             op for row in self.rows for group in row.members.values() for op in group
@@ -129,7 +141,9 @@ class _Strip:
 
     def body(self, index: Value, *carried: Value) -> Sequence[Value]:
         widener, rest, kept = self.widener, iter(carried), len(self.loop.inits)
-        found = widener.iterations(self.start + index * self.lanes, list(islice(rest, kept)))
+        found = widener.iterations(
+            self.start + index * self.lanes, list(islice(rest, kept)), self.stop
+        )
         updates = list(found[:kept])
         if search := self.plan.search:
             updates.append(

@@ -37,19 +37,25 @@ class Widener(Rewriter):
         self.outside, self.plan, self.lanes = outside, plan, lanes
         self.varying, self.loop = plan.variation.varying, plan.variation.loop
         self.mask: Value = TRUE
+        self.in_range: Value = TRUE  # The lanes that have an iteration.
         self.first: Value = ZERO  # The iteration in lane 0.
         self.packs: dict[Op, tuple[Value, list[tuple[int, Value]]]] = {}
 
     def __getitem__(self, value: Value) -> Value:
         return self.copies[value] if value in self.copies else self.outside[value]
 
-    def iterations(self, first: Value, carried: Sequence[Value]) -> Sequence[Value]:
-        """Emit the iterations from `first` on, and return what they yield."""
-        self.first = first
-        return self.inline(self.loop.body, [first + b.one(ops.LaneNumbers(self.lanes)), *carried])
+    def iterations(
+        self, first: Value, carried: Sequence[Value], stop: Value | None = None
+    ) -> Sequence[Value]:
+        """Emit the iterations from `first` on, but none from `stop` on. Returns what they yield."""
+        self.first, index = first, first + b.one(ops.LaneNumbers(self.lanes))
+        self.mask = self.in_range = TRUE if stop is None else index < stop
+        found = self.inline(self.loop.body, [index, *carried])
+        terms = (b.select(self.in_range, term, zero(term.type)) for term in found[len(carried) :])
+        return [*found[: len(carried)], *terms]
 
     def type_of(self, value: Value) -> Type:
-        return value.scalar_type.with_lanes(self.lanes) if value in self.varying else value.type
+        return self.plan.variation.type_in_lanes(value, self.lanes)
 
     def region(self, block: Block) -> Block:
         return b.region(map(self.type_of, block.args), lambda *args: self.inline(block, args))
@@ -139,7 +145,17 @@ class Widener(Rewriter):
     @widen.register
     def _alloc(self, op: ops.Alloc) -> Sequence[Value]:
         own_axis = (constant(self.lanes),) if op.result in self.varying else ()
-        return b.emit(op.but(shape=self.all(op.shape) + own_axis))
+        element = self.type_of(op.result).element  # type: ignore[union-attr]
+        return b.emit(op.but(element=element, shape=self.all(op.shape) + own_axis))
+
+    @widen.register
+    def _alias(self, op: ops.Alias) -> Sequence[Value]:
+        copy = op.mapped(self.__getitem__)
+        if op.result in self.varying:
+            copy.shape += (constant(self.lanes),)
+            if isinstance(copy, ops.View):
+                copy.map = copy.map.with_last_axis()
+        return b.emit(copy)
 
     def in_first_lane(self, index: Polynomial) -> Value:
         return index.emit(lambda atom: self.first if atom is self.loop.index else self[atom])
@@ -164,7 +180,8 @@ class Widener(Rewriter):
         elif one_place:
             return copy.but(steps=())
         # A lane that is off may look at its own copy of an element that another lane uses.
-        harmless = one_place and isinstance(op, ops.Load) and op.mask is TRUE
+        harmless = isinstance(op, ops.Load) or self.mask is self.in_range
+        harmless &= one_place and op.mask is TRUE
         return copy.but(lanes=self.lanes, mask=TRUE if harmless else copy.mask & self.mask)
 
     @widen.register
