@@ -169,6 +169,16 @@ def test_lanes_with_addresses_of_their_own_do_not_shuffle(reverse):
     assert "shfl" not in kernel.ptx
 
 
+def test_a_thread_makes_the_additions_that_it_goes_on_to_read(reverse):
+    def turn(points, places, steps):
+        k = places[cuda.grid(1)]
+        for _ in range(steps):
+            x, y = points[k, 0], points[k, 1]
+            points[k, 0], points[k, 1] = x * y, math.sin(x + y)
+
+    reverse(turn, (1, 32), numbers(32, 2), np.argsort(numbers(32)), 3)
+
+
 # Gathers
 
 

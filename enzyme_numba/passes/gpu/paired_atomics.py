@@ -38,7 +38,9 @@ def pair_atomics(function: Function) -> Function:
         def is_scattered(op: ops.Accumulate) -> bool:
             slope, rest = polynomials[op.indices[0]].split(launch.thread_index[0])
             coalesced = slope.number in (-1, 0, 1) and 0 not in divergence.axes(rest.atoms)
-            return op.mask is TRUE and not (coalesced or launch.encloses(op.array))
+            # A thread that reads the array could get there before its neighbour has added for it.
+            is_read = not aliases.roots[op.array].isdisjoint(aliases.exchanged_in(launch))
+            return op.mask is TRUE and not (coalesced or is_read or launch.encloses(op.array))
 
         blocks = list(launch.body.blocks()) if launch.threads >= ops.WARP_SIZE else []
         for run in [run for block in blocks for run in runs_of_accumulations(block, aliases)]:
