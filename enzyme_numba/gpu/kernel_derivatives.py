@@ -14,6 +14,7 @@ from .. import library  # noqa: F401
 from ..activities import Forward, Mode
 from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
+from ..differentiate.unset_factors import zero_unset_factors
 from ..frontend.values import NumbaType, part_types, split
 from ..ir import builder as b
 from ..ir.core import ONE, Function, Value
@@ -96,10 +97,11 @@ def compiled(request: KernelRequest) -> Program:
     unneeded = [at for at, k in owners.items() if not parameters[k].is_needed]
     if mode:
         function = _prepared(function, inputs, arrays)
-        differentiate = with_tangents if mode is Forward else with_gradient
-        function = pipeline.run(
-            pipeline.AFTER_DIFFERENTIATION, differentiate(function, inputs, True)
-        )
+        if mode is Forward:
+            function = with_tangents(function, inputs, in_place=True)
+        else:
+            function = with_gradient(zero_unset_factors(function), inputs, in_place=True)
+        function = pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
         function = function if options.strong_zero else weaken_zeros(function)
     if unneeded:
         drop_writes_to([function.body.args[at] for at in unneeded], function)

@@ -7,6 +7,8 @@ import pytest
 from launches import check, integers, numbers, positive
 from numba import cuda, float32, float64
 
+from enzyme_numba import Reverse
+
 FULL = 0xFFFFFFFF
 TILE = 4
 
@@ -85,6 +87,26 @@ def test_a_tiled_matrix_product(generated):
     a, b, c = (numbers(*shape, dtype=np.float32) for shape in [(6, 9), (9, 7), (6, 7)])
     check(matmul, ((2, 2), (TILE, TILE)), a, b, c)
     assert not any(kernel.uses_float64 for kernel in generated())
+
+
+def test_unset_parts_of_tiles_do_not_spoil_a_product():
+    @cuda.jit
+    def matmul(a, b, c):
+        x, y = cuda.grid(2)
+        left = cuda.shared.array((8, 8), float64)
+        if y < a.shape[0]:
+            left[y, x] = a[y, x]
+        right = cuda.shared.array((8, 8), float64)
+        if x < b.shape[1]:
+            right[y, x] = b[y, x]
+        cuda.syncthreads()
+        total = 0.0
+        for j in range(8):
+            total += left[y, j] * right[j, x]
+        if y < c.shape[0] and x < c.shape[1]:
+            c[y, x] = total
+
+    check(matmul, (1, (8, 8)), numbers(6, 8), numbers(8, 7), numbers(6, 7), modes=[Reverse])
 
 
 def test_tiled_bodies():

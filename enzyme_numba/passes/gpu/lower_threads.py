@@ -14,24 +14,30 @@ _ALIGNMENT = 16  # That of the widest load.
 
 
 def clear_shared_buffers(function: Function) -> Function:
-    """They all move to the start, where the threads share the work and then wait once."""
+    """The threads share the work, and wait once for all buffers that are not used in between."""
     for launch in function.body.find(ops.Launch):
-        zeroed = [op for op in launch.body.find(ops.SharedBuffer) if op.zeroed]
-        if not zeroed:
-            continue
-        body = launch.body
-        with b.inserting(body, max(map(body.ops.index, zeroed)) + 1):
-            thread = launch.thread_number(launch.thread_index)
-            for op in zeroed:
-                op.zeroed, (size,) = False, op.shape
-
-                def clear(round_: Value) -> None:
-                    at = round_ * launch.threads + thread
-                    b.emit(ops.Store(op.result, (at,), zero(op.element), mask=at < size))
-
-                b.for_loop((size + (launch.threads - 1)) // launch.threads, clear)
-            b.emit(ops.Barrier())
+        waiting: list[ops.SharedBuffer] = []
+        for op in list(launch.body.ops):
+            if not {x.result for x in waiting}.isdisjoint(op.uses()):
+                _clear(waiting, launch)
+                waiting = []
+            if isinstance(op, ops.SharedBuffer) and op.zeroed:
+                waiting.append(op)
     return function
+
+
+def _clear(buffers: Sequence[ops.SharedBuffer], launch: ops.Launch) -> None:
+    with b.inserting(launch.body, launch.body.ops.index(buffers[-1]) + 1):
+        thread = launch.thread_number(launch.thread_index)
+        for op in buffers:
+            op.zeroed, (size,) = False, op.shape
+
+            def clear(round_: Value) -> None:
+                at = round_ * launch.threads + thread
+                b.emit(ops.Store(op.result, (at,), zero(op.element), mask=at < size))
+
+            b.for_loop((size + (launch.threads - 1)) // launch.threads, clear)
+        b.emit(ops.Barrier())
 
 
 def lay_out_shared_buffers(function: Function) -> Function:
