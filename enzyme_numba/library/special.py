@@ -6,15 +6,13 @@ import math
 
 from ..ir import builder as b
 from ..ir.core import Value
-from ..ir.types import F64
 
 _SHIFT = 10
 _BERNOULLI_OVER_ORDER = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
 
 
-def digamma(given: Value) -> Value:
+def digamma(x: Value) -> Value:
     """By reflection to positive numbers, the recurrence, and the asymptotic series from 10 on."""
-    x = b.cast(given, F64)
     positive = b.select(x > 0, x, 1 - x)
     far = positive + _SHIFT
     square = 1 / (far * far)
@@ -28,4 +26,4 @@ def digamma(given: Value) -> Value:
     (result,) = b.if_else(
         x > 0, lambda: [result], lambda: [result - math.pi / b.apply("tan", turn)]
     )
-    return b.cast(result, given.type)
+    return result
