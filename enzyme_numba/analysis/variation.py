@@ -32,6 +32,9 @@ class Variation:
             op.condition if isinstance(op, ops.If) else getattr(op, "count", None)
         ) in self.varying
 
+    def is_uniform(self, op: Op) -> bool:
+        return self.varying.isdisjoint(op.uses())
+
     def _propagate(self, block: Block, masked: bool) -> None:
         for op in block.ops:
             if op.regions:

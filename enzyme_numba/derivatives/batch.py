@@ -8,16 +8,16 @@ from typing import Any
 
 from numba import types
 
-from ..frontend.values import NumbaType, Typed, is_array, is_singleton, part_types, split
+from ..frontend.values import NumbaType, Typed, is_array, is_singleton, part_types
 from ..ir import builder as b
-from ..ir.core import ZERO, Constant, Value
-from ..ir.rewrite import Recomputer, Rewriter
+from ..ir.core import ZERO, Value
+from ..ir.rewrite import Rewriter
 from ..ir.types import I64
-from ..passes.shapes import propagate_shapes
 from ..primal import Primal
 from ..structures import leaves_of, map_leaves
 from . import stacks
 from .linear_maps import over_batch
+from .outlines import outlines_of
 
 Axes = Any  # An axis, None, or a tuple of those with the structure of the value.
 
@@ -77,67 +77,51 @@ class _Item:
 
             result = primal.inline(map_leaves(sliced, args.type, Typed(args.type, parts)).members())
             self.type = result.type
-            self.ranks = [len(stacks.shape_of(leaf)) for leaf in leaves_of(result)]
-            return [
-                *result.parts,
-                *(n for leaf in leaves_of(result) for n in stacks.shape_of(leaf)),
-            ]
+            return result.parts
 
         self.parts = args.parts
-        self.function = propagate_shapes(
-            b.function(primal.name, [I64, *part_types(args.type)], body)
-        )
+        self.function = b.function(primal.name, [I64, *part_types(args.type)], body)
 
-    def at(self, index: Value) -> tuple[Sequence[Value], Sequence[Value]]:
-        """The parts of the result, and the lengths of its arrays."""
-        found = Rewriter().inline(self.function.body, [index, *self.parts])
-        return found[: len(part_types(self.type))], found[len(part_types(self.type)) :]
+    def at(self, index: Value) -> list[Typed]:
+        return self._leaves(Rewriter().inline(self.function.body, [index, *self.parts]))
 
-    def lengths_ahead(self) -> Sequence[Value] | None:
-        body, remade = self.function.body, Recomputer(lambda value: isinstance(value, Constant))
-        remade.copies.update(zip(body.args[1:], self.parts))
-        lengths = body.yields[len(part_types(self.type)) :]
-        return remade.all(lengths) if all(map(remade.can_make, lengths)) else None
+    def outline(self) -> list[Typed] | None:
+        found = outlines_of(self.function, dict(enumerate(self.parts, 1)))
+        return None if found is None else self._leaves(found)
+
+    def _leaves(self, parts: Sequence[Value]) -> list[Typed]:
+        return leaves_of(Typed(self.type, tuple(parts)))
 
 
 def _stacked(item: _Item, count: Value, axes: Sequence[int | None]) -> Typed:
-    kinds = [leaf.type for leaf in leaves_of(Typed.undefined(item.type))]
-    for kind, axis, rank in zip(kinds, axes, item.ranks):
-        if not (
-            is_singleton(kind)
-            or (stacks.is_stackable(kind) and axis is not None and -rank - 1 <= axis <= rank)
-        ):
-            raise TypeError(f"vmap cannot stack results of {kind} along axis {axis}")
-    places = [axis and axis % (rank + 1) for axis, rank in zip(axes, item.ranks)]
-    first = None
-    if (lengths := item.lengths_ahead()) is None:
-        b.require(
-            count > 0, ValueError, "vmap needs one item at least, to find the shape of the result"
-        )
-        first, lengths = item.at(ZERO)
-    rest, wholes = iter(lengths), []
-    for kind, axis, rank in zip(kinds, places, item.ranks):
-        shape = [next(rest) for _ in range(rank)]
-        wholes.append(
-            Typed(kind)
-            if axis is None
-            else stacks.new_stack(stacks.dtype_of(kind), [*shape[:axis], count, *shape[axis:]])
-        )
+    like = item.outline()
+    is_ahead = like is not None
+    if like is None:
+        b.require(count > 0, ValueError, "vmap needs an item to find the shape of this result")
+        like = item.at(ZERO)
+    wholes = [_new_stack(leaf, axis, count) for leaf, axis in zip(like, axes)]
 
-    def keep(index: Value, parts: Sequence[Value]) -> None:
-        for whole, axis, leaf in zip(wholes, places, split(kinds, parts)):
+    def keep(index: Value, leaves: Sequence[Typed]) -> None:
+        for whole, axis, leaf, model in zip(wholes, axes, leaves, like):
             if axis is not None:
-                stacks.set_item(whole, axis, index, leaf)
+                same = b.all_of(map(Value.equals, *map(stacks.shape_of, (leaf, model))))
+                b.require(same, ValueError, "vmap got results of different shapes")
+                stacks.set_item(whole, axis % whole.type.ndim, index, leaf)
 
-    def run(index: Value) -> None:
-        parts, own = item.at(index)
-        same = b.all_of(map(Value.equals, own, lengths))
-        b.require(same, ValueError, "vmap got results of different shapes")
-        keep(index, parts)
-
-    if first is not None:
-        keep(ZERO, first)
-    skipped = int(first is not None)
-    over_batch(count - skipped, lambda index: run(index + skipped))
+    if done := int(not is_ahead):
+        keep(ZERO, like)
+    over_batch(count - done, lambda index: keep(index + done, item.at(index + done)))
     found = iter(wholes)
     return map_leaves(lambda _: next(found), item.type)
+
+
+def _new_stack(like: Typed, axis: int | None, count: Value) -> Typed:
+    if is_singleton(like.type):
+        return like
+    shape = list(stacks.shape_of(like))
+    if axis is None or not (
+        stacks.is_stackable(like.type) and -len(shape) - 1 <= axis <= len(shape)
+    ):
+        raise TypeError(f"vmap cannot stack results of {like.type} along axis {axis}")
+    shape.insert(axis % (len(shape) + 1), count)
+    return stacks.new_stack(stacks.dtype_of(like.type), shape)

@@ -134,7 +134,14 @@ class _Sweep:
         body, call = self.function.body, self.call
         body.yields += tuple(body.args[at] for at in self.written)
         outputs = [*self.outputs, *range(self.count, len(body.yields))]
-        return Problem(self.function, call.parts, call.inputs, outputs, self.request.strong_zero)
+        return Problem(
+            self.function,
+            call.parts,
+            call.inputs,
+            outputs,
+            self.request.strong_zero,
+            self.request.return_primal,
+        )
 
     def _seeds(self, shadows: dict[int, Value]) -> list[Value]:
         if not self.is_forward:

@@ -19,14 +19,14 @@ from ..structures import has_floats, leaf_types, leaves_of, map_leaves, unpacked
 from . import stacks
 from .call import Call, WithRespectTo
 from .gradient import gradient_function
-from .linear_maps import Linearised, Problem, over_batch, pullback, pushforward, trial_results
+from .linear_maps import Linearised, Problem, can_run_again, over_batch, pullback, pushforward
 
 Blocks = list[list[Typed]]  # By output, then by input.
 
 
 @dataclass(frozen=True)
 class Jacobian(WithRespectTo):
-    """With no `mode`, it goes by columns if there are no more inputs than outputs."""
+    """With no `mode`, it goes by columns where it can tell that they are no more than the rows."""
 
     mode: Mode | None
 
@@ -38,7 +38,7 @@ class Jacobian(WithRespectTo):
             result, floats = call.run(gradient_function(call), self.strong_zero)
             found = self.in_order(call.gradients(floats), len(args))
         else:
-            result, blocks = _Matrix(call, value_type, self.strong_zero).computed(self.mode)
+            result, blocks = _Matrix(self, call, value_type).computed(self.mode)
             rows = iter(blocks)
 
             def for_output(kind: NumbaType) -> Typed:
@@ -83,13 +83,15 @@ def _size(leaves: Sequence[Typed]) -> Value:
 
 
 class _Matrix:
-    def __init__(self, call: Call, value_type: NumbaType, strong_zero: bool) -> None:
+    def __init__(self, request: Jacobian, call: Call, value_type: NumbaType) -> None:
         self.call, self.value_type = call, value_type
         self.inputs = [leaf for k in call.chosen for leaf in _float_leaves(call.args[k])]
         parts = Typed.undefined(value_type).parts
         outputs = [k for k, part in enumerate(parts) if holds_floats(part.type)]
         function = call.prepared(call.inputs, slice(len(parts)))
-        self.problem = Problem(function, call.parts, call.inputs, outputs, strong_zero)
+        self.problem = Problem(
+            function, call.parts, call.inputs, outputs, request.strong_zero, request.has_aux
+        )
 
     def outputs_in(self, results: Sequence[Value]) -> list[Typed]:
         return _float_leaves(split([self.value_type], results)[0])
@@ -100,15 +102,13 @@ class _Matrix:
             mode = Reverse
         elif any(map(_is_complex, filter(has_floats, leaf_types(self.value_type)))):
             mode = Forward
-        if mode is None and (sizes := self._output_size()) is not None:
-            return self._by_size(sizes)
+        if mode is None and can_run_again(self.problem.function):
+            outlines = self.problem.outlines()
+            if outlines is None:
+                return self.by_rows()
+            return self._by_size(_size(self.outputs_in(outlines)))
         found = mode is Forward and self.by_columns()
         return found or self.by_rows()
-
-    def _output_size(self) -> Value | None:
-        """From a trial run, of which only the shapes are kept."""
-        found = trial_results(self.problem)
-        return None if found is None else _size(self.outputs_in(found))
 
     def _by_size(self, output_size: Value) -> tuple[Typed, Blocks]:
         kinds: list[NumbaType] = []

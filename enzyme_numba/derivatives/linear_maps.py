@@ -22,6 +22,7 @@ from ..passes import pipeline
 from ..passes.extremes import isolate_extremes
 from ..passes.overlap_guard import writers_in
 from ..passes.weak_zero import weaken_zeros
+from .outlines import outlines_of
 
 Map = Callable[[Sequence[Value]], Sequence[Value]]
 
@@ -41,10 +42,14 @@ class Problem(NamedTuple):
     inputs: Sequence[int]
     outputs: Sequence[int]
     strong_zero: bool
+    needs_results: bool = True  # Or else only their shapes.
 
     def emit(self, derivative: Function, args: Sequence[Value]) -> Sequence[Value]:
         derivative = derivative if self.strong_zero else weaken_zeros(derivative)
         return Rewriter().inline(derivative.body, args)
+
+    def outlines(self) -> Sequence[Value] | None:
+        return outlines_of(self.function, dict(enumerate(self.parts)))
 
     def reversed(self) -> Function:
         function = isolate_extremes(self.function, self.inputs, slice(None))
@@ -62,8 +67,8 @@ def over_batch(count: Value, body: Callable[[Value], None]) -> None:
 
 def pushforward(problem: Problem) -> Linearised | None:
     """None if the function has effects, and its pullback has a state."""
-    function, _, inputs, outputs, _ = problem
-    if _can_run_again(function):
+    function, inputs, outputs = problem.function, problem.inputs, problem.outputs
+    if can_run_again(function):
         floats = [k for k, x in enumerate(function.body.yields) if holds_floats(x.type)]
         results, again = _running_again(problem, with_tangents(function, inputs))
 
@@ -90,20 +95,10 @@ def pushforward(problem: Problem) -> Linearised | None:
 
 def pullback(problem: Problem) -> Linearised:
     sweeps = problem.split()
-    if sweeps.has_state and _can_run_again(problem.function):  # Lanes could not share that state.
+    if sweeps.has_state and can_run_again(problem.function):  # Lanes could not share that state.
         return _running_again(problem, problem.reversed())
     results, residuals = _forward_sweep(problem, sweeps)
     return Linearised(results, lambda seeds: problem.emit(sweeps.reverse, [*residuals, *seeds]))
-
-
-def trial_results(problem: Problem) -> Sequence[Value] | None:
-    """Those of a run that leaves no trace, if there can be one. What nobody uses is left out."""
-    function, parts = problem.function, problem.parts
-    if not _can_run_again(function):
-        return None
-    written = writers_in(function, Aliases(function))
-    args = [b.copy_of(x) if arg in written else x for x, arg in zip(parts, function.body.args)]
-    return Rewriter().inline(function.body, args)
 
 
 def _forward_sweep(problem: Problem, sweeps: Sweeps) -> tuple[Sequence[Value], Sequence[Value]]:
@@ -111,7 +106,7 @@ def _forward_sweep(problem: Problem, sweeps: Sweeps) -> tuple[Sequence[Value], S
     return found[:count], found[count:]
 
 
-def _can_run_again(function: Function) -> bool:
+def can_run_again(function: Function) -> bool:
     """Whether its only effects are on arrays that it is given, for which copies can stand in."""
     written = writers_in(function, Aliases(function))
     plain = all(isinstance(arg.type, ArrayType) for arg in function.body.args if arg in written)
@@ -123,7 +118,8 @@ def _running_again(problem: Problem, derivative: Function) -> Linearised:
     function, parts = problem.function, problem.parts
     written = writers_in(function, Aliases(function))
     before = {k: b.copy_of(parts[k]) for k, arg in enumerate(function.body.args) if arg in written}
-    results = Rewriter().inline(function.body, parts)
+    outlines = None if problem.needs_results or before else problem.outlines()
+    results = Rewriter().inline(function.body, parts) if outlines is None else outlines
 
     def apply(seeds: Sequence[Value]) -> Sequence[Value]:
         args = [b.copy_of(before[k]) if k in before else part for k, part in enumerate(parts)]

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import own_cost
+from ..analysis.variation import Variation
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
-from ..ir.types import ScalarType
+from ..ir.types import ScalarType, is_float
 from .loops import added
 
 _TILE = (
@@ -28,6 +29,14 @@ def split_recurrences(function: Function, candidates: set[Op]) -> Function:
         if loop.carried and loop in candidates and not loop.body.find(ops.Loop):
             _Splitter(function).split_if_worth_it(loop)
     return function
+
+
+def split_off_shared_work(function: Function, batch: Variation) -> None:
+    """What all items of a batch compute alike in an inner loop can run in lanes along that loop."""
+    for loop in batch.loop.body.find(ops.For):
+        is_masked = any(map(batch.diverges, [loop, *loop.up_to(batch.loop)[:-1]]))
+        if not (is_masked or loop.body.find(ops.Loop) or batch.is_uniform(loop)):
+            _Splitter(function).split_if_shared(loop, batch.varying)
 
 
 class _Parts(NamedTuple):
@@ -71,6 +80,31 @@ class _Splitter(Rewriter):
             passed = self.passed(loop, parts)
             if _cost(parts.before + parts.after) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN:
                 self.replace(loop, lambda: self.split(loop, parts, passed))
+
+    def split_if_shared(self, loop: ops.For, varying: set[Value]) -> None:
+        apart, written = varying | set(loop.carried), self.aliases.written_by(loop)
+        shared: list[Op] = []
+        for op in loop.body.ops:
+            reads = isinstance(op, ops.Load) and written.isdisjoint(self.aliases.read_by(op))
+            if (op.pure or reads) and apart.isdisjoint(op.operands):
+                shared.append(op)
+            else:
+                apart.update(op.results)
+        needed = {
+            *loop.body.yields,
+            *(x for op in loop.body.ops if op not in shared for x in op.uses()),
+        }
+        computed = (op.result for op in shared if op.pure)
+        passed = [value for value in computed if value in needed and is_float(value.type)]
+        if _cost(shared) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN and passed:
+            rest = [op for op in loop.body.ops if set(passed).isdisjoint(op.results)]
+            parts = _Parts(shared, rest, []) if loop.carried else _Parts(shared, [], rest)
+            passed += [
+                x
+                for x in dict.fromkeys(loop.terms)
+                if loop.carried and loop.encloses(x) and x not in passed
+            ]
+            self.replace(loop, lambda: self.split(loop, parts, passed))
 
     def parts(self, loop: ops.For) -> _Parts | None:
         """All writes come in the last part, so the others must not read what the loop writes."""

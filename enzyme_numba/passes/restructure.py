@@ -6,7 +6,7 @@ from ..ir import ops
 from ..ir.core import Function, Op
 from .lanes.plan import plan_lanes
 from .outer_products import batch_outer_products
-from .recurrences import split_recurrences
+from .recurrences import split_off_shared_work, split_recurrences
 from .wavefronts import skew_recurrences
 
 
@@ -16,6 +16,9 @@ def restructure_scalar_loops(function: Function, vector_bits: int) -> Function:
     scalar: set[Op] = {
         op for op in loops if not op.short and plans.keys().isdisjoint([op, *op.ancestors()])
     }
+    for plan in plans.values():
+        if plan.variation.loop.batch:
+            split_off_shared_work(function, plan.variation)
     if scalar:
         batch_outer_products(function, scalar)
         skew_recurrences(function, scalar)

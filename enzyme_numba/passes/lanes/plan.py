@@ -71,7 +71,8 @@ class _Planner:
                 )
                 wide += rest * inner[0][0] + (8 * plan.widths[0] if plan.search else 0)
                 if wide < cost * (_OUTER_IS_LONGER if chosen and not plan.transposed else 1):
-                    cost, chosen = wide, {op: plan}
+                    alike = {k: x for k, x in chosen.items() if plan.variation.is_uniform(k)}
+                    cost, chosen = wide, {op: plan} | (alike if op.batch else {})
             total, plans = total + cost, plans | chosen
         return total, plans
 
@@ -131,7 +132,7 @@ class _Planner:
         lanes = self.vector_bits // min(floats, default=64)
         hottest = max((size(inner.body) for inner in _innermost(loop)), default=0)
         if loop.batch:
-            return [2 * lanes, lanes]
+            return [4 * lanes, 2 * lanes, lanes][hottest > _MEDIUM_BODY :]
         registers = 4 if hottest <= _SMALL_BODY else 2 if hottest <= _MEDIUM_BODY else 1
         return [lanes * registers, lanes] if registers > 1 else [lanes]
 

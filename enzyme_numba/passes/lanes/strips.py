@@ -120,7 +120,7 @@ class _Strip:
         merged: set[Op] = {
             op for row in self.rows for group in row.members.values() for op in group
         }
-        self.widener = Widener(outside, self.plan, lanes, outside.transposed, merged)
+        self.widener = Widener(outside, self.plan, lanes, outside.transposed, merged, outside.plans)
 
     def emit(self, vectors: Value, inits: Sequence[Value]) -> Sequence[Value]:
         search = [*inits, constant(-1)] if self.plan.search else []

@@ -7,7 +7,7 @@ needs no mask.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import singledispatchmethod
 
 from ...analysis.polynomials import Polynomial
@@ -31,9 +31,10 @@ class Widener(Rewriter):
         lanes: int,
         transposed: Mapping[Op, WindowCopy],
         omitted: set[Op],
+        uniform_loops: Container[Op],
     ) -> None:
         super().__init__()
-        self.transposed, self.omitted = transposed, omitted
+        self.transposed, self.omitted, self.uniform_loops = transposed, omitted, uniform_loops
         self.outside, self.plan, self.lanes = outside, plan, lanes
         self.varying, self.loop = plan.variation.varying, plan.variation.loop
         self.mask: Value = TRUE
@@ -69,6 +70,9 @@ class Widener(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if op in self.omitted:
             return ()
+        if op in self.uniform_loops:  # They run in lanes of their own.
+            self.outside.copies.update(self.copies)
+            return self.outside.visit(op)
         if isinstance(op, ops.For) and (order := spaced_out(op, self.plan)):
             return self.reordered(*order)
         for read, window in self.plan.packed.items():
