@@ -24,7 +24,9 @@ from .api import (
 )
 from .autodiff import autodiff
 from .errors import UnsupportedError
+from .explain import explain
 from .library.stop_gradient import stop_gradient
+from .sparse import sparse_jacobian
 from .tape import Tape
 
 __all__ = [
@@ -39,6 +41,7 @@ __all__ = [
     "UnsupportedError",
     "autodiff",
     "enzyme_jit",
+    "explain",
     "grad",
     "hessian",
     "hvp",
@@ -46,6 +49,7 @@ __all__ = [
     "jacobian",
     "jacrev",
     "jvp",
+    "sparse_jacobian",
     "stop_gradient",
     "value_and_grad",
     "vjp",

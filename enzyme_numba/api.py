@@ -6,7 +6,6 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 from numba import njit
@@ -20,7 +19,7 @@ from .derivatives.gradient import Gradient
 from .derivatives.jacobian import Jacobian
 from .derivatives.pullback import SplitCall
 from .derivatives.tangent import Tangent, TangentOfFirst
-from .dispatch import Derivative, derivative_for
+from .dispatch import Derivative, derivative_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for
 
@@ -144,9 +143,8 @@ def _with_direction(own: inspect.Signature) -> inspect.Signature:
     given = list(own.parameters.values())
     if not given or given[0].kind is given[0].VAR_POSITIONAL:
         return own
-    name = next(name for name in ("v" + "_" * k for k in count()) if name not in own.parameters)
     first = given[0].replace(default=given[0].empty)
-    return own.replace(parameters=[first, first.replace(name=name), *given[1:]])
+    return own.replace(parameters=[first, first.replace(name=unused_name("v", own)), *given[1:]])
 
 
 class Differentiable(CPUDispatcher):

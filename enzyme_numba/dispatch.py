@@ -20,6 +20,7 @@ from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
 from .ir.core import Function, Location, Value
+from .ir.rewrite import Rewriter
 from .options import Gpu, Settings
 from .passes import pipeline
 
@@ -37,8 +38,10 @@ class Request(Protocol):
 class Derivative(CPUDispatcher):
     """Compiles once for each set of argument types."""
 
+    strong_zero = True
+
     def __init__(
-        self, request: Request, name: str, parameters: inspect.Signature, options: dict[str, bool]
+        self, request: Request, name: str, parameters: inspect.Signature, options: dict[str, Any]
     ) -> None:
         self.request, self.options = request, options
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
@@ -55,18 +58,18 @@ class Derivative(CPUDispatcher):
         args = [
             frame.constant(x.type.value) if isinstance(x.type, types.Omitted) else x for x in args
         ]
-        return self.request.stage([*args[:-1], *args[-1].members()] if self._is_variadic else args)
+        args = [*args[:-1], *args[-1].members()] if self._is_variadic else args
+        if not (passes := self.options.get("post_passes")):
+            return self.request.stage(args)
+        function, result_type = _as_function(
+            self.__name__, self.request.stage, [x.type for x in args]
+        )
+        body = pipeline.run_users(passes, function).body
+        return Typed(result_type, Rewriter().inline(body, Typed.tuple_of(args).parts))
 
     def staged(self, arg_types: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
         """As a function of the parts of its arguments, and the type of its result."""
-        found: list[Typed] = []
-
-        def body(*parts: Value) -> Sequence[Value]:
-            found.append(self.stage(split(arg_types, parts)))
-            return found[0].parts
-
-        parameters = [part for type_ in arg_types for part in part_types(type_)]
-        return b.function(self.__name__, parameters, body), found[0].type
+        return _as_function(self.__name__, self.stage, arg_types)
 
     @global_compiler_lock
     def compile(self, signature: Any) -> Any:
@@ -91,6 +94,19 @@ class Derivative(CPUDispatcher):
         return super().get_call_template(tuple(plain), {})
 
 
+def _as_function(
+    name: str, stage: Callable[[Sequence[Typed]], Typed], arg_types: Sequence[NumbaType]
+) -> tuple[Function, NumbaType]:
+    found: list[Typed] = []
+
+    def body(*parts: Value) -> Sequence[Value]:
+        found.append(stage(split(arg_types, parts)))
+        return found[0].parts
+
+    parameters = [part for type_ in arg_types for part in part_types(type_)]
+    return b.function(name, parameters, body), found[0].type
+
+
 class GpuDerivative(Derivative):
     """Calls from Python run on the GPU. Inside other code it runs wherever that does."""
 
@@ -99,7 +115,7 @@ class GpuDerivative(Derivative):
         request: Request,
         name: str,
         parameters: inspect.Signature,
-        options: dict[str, bool],
+        options: dict[str, Any],
         gpu: Gpu,
         location: Location,
     ) -> None:
@@ -139,6 +155,10 @@ def derivative_for(
         made.strong_zero = settings.strong_zero
         found = _derivatives.setdefault(key, made)
     return found
+
+
+def unused_name(wanted: str, parameters: inspect.Signature) -> str:
+    return unused_name(f"{wanted}_", parameters) if wanted in parameters.parameters else wanted
 
 
 def _unliteral(type_: NumbaType) -> NumbaType:

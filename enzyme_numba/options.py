@@ -19,7 +19,7 @@ from .primal import Primal
 # Derivatives are right under any setting of the first three, which have no effect on the CPU.
 _NUMBA_OPTIONS = {"cache", "fastmath", "boundscheck", "parallel", "nogil", "error_model"}
 _MEANING = {"error_model": "python", "parallel": False}  # These say what the function does.
-_OWN_OPTIONS = {"strong_zero", "target", "tape_limit"}
+_OWN_OPTIONS = {"strong_zero", "target", "tape_limit", "post_passes"}
 Options = tuple[tuple[str, Any], ...]
 
 
@@ -44,7 +44,11 @@ def settings_for(function: Any, options: dict[str, Any]) -> Settings:
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
     inherited = getattr(function, "options", getattr(function, "targetoptions", {}))
     strong_zero = options.get("strong_zero", getattr(function, "strong_zero", True))
-    flags = tuple((name, bool((inherited | options).get(name))) for name in ("nogil", "parallel"))
+    flags: Options = tuple(
+        (name, bool((inherited | options).get(name))) for name in ("nogil", "parallel")
+    )
+    if "post_passes" in options:
+        flags += (("post_passes", tuple(options["post_passes"])),)
     given = tuple((name, options[name]) for name in _MEANING if name in options)
     return Settings(_primal(function, given), bool(strong_zero), flags, gpu_for(function, options))
 

@@ -10,7 +10,7 @@ from numba import types
 
 from ..activities import Forward, Mode, Reverse
 from ..frontend.inference import typing_context
-from ..frontend.values import NONE, NumbaType, Typed, is_array, scalar_type, split
+from ..frontend.values import NONE, NumbaType, Typed, scalar_type, split
 from ..ir import builder as b
 from ..ir.core import ZERO, AffineMap, Value, constant, zero
 from ..ir.types import holds_floats
@@ -188,16 +188,8 @@ def _between(stack: Typed, axis: int, start: Value, stop: Value) -> Typed:
 
 def _one_hot(like: Typed, index: Value) -> Typed:
     """With a 1 at this place in row-major order, if it has that place."""
-    dtype, shape = stacks.dtype_of(like.type), stacks.shape_of(like)
-
-    def element(*point: Value) -> Typed:
-        place: Value = ZERO
-        for k, length in zip(point, shape):
-            place = place * length + k
-        type_ = scalar_type(dtype)
-        return Typed.of(dtype, b.select(place.equals(index), constant(1, type_), zero(type_)))
-
-    if not is_array(like.type):
-        return element()
-    layout = "F" if like.type.layout == "F" else "C"
-    return arrays.fill_by(arrays.allocate(types.Array(dtype, len(shape), layout), shape), element)
+    dtype = stacks.dtype_of(like.type)
+    one, nothing = constant(1, scalar_type(dtype)), zero(scalar_type(dtype))
+    return stacks.filled_in_order(
+        like, lambda place: Typed.of(dtype, b.select(place.equals(index), one, nothing))
+    )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count, islice
+from typing import Any
 
 from numba import types
 
@@ -40,7 +41,7 @@ class SplitCall(WithRespectTo):
     """
 
     overwritten: tuple[int, ...] | None
-    options: tuple[tuple[str, bool], ...]
+    options: tuple[tuple[str, Any], ...]
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         split_call = _split_call(self, tuple(arg.type for arg in args))
@@ -180,7 +181,7 @@ class _PullBack:
 
 
 @cache
-def _applying(options: tuple[tuple[str, bool], ...]) -> Derivative:
+def _applying(options: tuple[tuple[str, Any], ...]) -> Derivative:
     parameters = inspect.signature(lambda pullback, cotangent: None)
     return Derivative(_PullBack(), "pullback", parameters, dict(options))
 

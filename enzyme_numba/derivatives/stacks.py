@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from numba import types
 
@@ -56,3 +56,18 @@ def reshaped(stack: Typed, shape: Sequence[Value]) -> Typed:
     pairs = b.shape_of(stack.value)[stack.type.ndim :]
     found = Typed.of(stack.type.copy(ndim=len(shape)), b.reshape(stack.value, [*shape, *pairs]))
     return found if shape else arrays.get(found, ())
+
+
+def filled_in_order(like: Typed, element: Callable[[Value], Typed]) -> Typed:
+    """A new number or array, from each element's place in row-major order."""
+    if not is_array(like.type):
+        return element(ZERO)
+
+    def at(*point: Value) -> Typed:
+        place: Value = ZERO
+        for index, length in zip(point, like.shape):
+            place = place * length + index
+        return element(place)
+
+    type_ = types.Array(like.type.dtype, like.type.ndim, "F" if like.type.layout == "F" else "C")
+    return arrays.fill_by(arrays.allocate(type_, like.shape), at)

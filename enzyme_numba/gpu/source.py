@@ -87,7 +87,7 @@ def _stored(element: Type) -> str:
     return "uint8(0)" if element == BOOL else _example(element)
 
 
-class _Writer:
+class Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}
@@ -235,7 +235,7 @@ class _Writer:
             self.line(f"{self[result]} = {type_name(result.scalar_type)}({self[result]})")
 
 
-class _KernelWriter(_Writer):
+class _KernelWriter(Writer):
     @singledispatchmethod
     def special(self, op: Op) -> None:
         super().special(op)
@@ -287,7 +287,7 @@ class _KernelWriter(_Writer):
         self.define(op, f"address_of({self[op.buffer]})")
 
 
-class _HostWriter(_Writer):
+class _HostWriter(Writer):
     def __init__(self, on_the_device: set[Value]) -> None:
         super().__init__()
         self.on_the_device = on_the_device

@@ -38,7 +38,7 @@ _location: ContextVar[Location | None] = ContextVar("location", default=None)
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -48,7 +48,7 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def located(location: Location | None) -> Any:
     """A context in which new ops come from this source line."""
-    return _setting(_location, location)
+    return setting(_location, location)
 
 
 def current_location() -> Location | None:
@@ -57,7 +57,7 @@ def current_location() -> Location | None:
 
 def appending(block: Block, nested: bool = True) -> Any:
     """A context in which ops go to the end of `block`, which is `nested` in the current one."""
-    return _setting(_scopes, (*(_scopes.get() if nested else ()), _Scope(block, {})))
+    return setting(_scopes, (*(_scopes.get() if nested else ()), _Scope(block, {})))
 
 
 def open_blocks() -> list[Block]:
@@ -67,7 +67,7 @@ def open_blocks() -> list[Block]:
 
 def at_depth(depth: int) -> Any:
     """A context in which ops go to `open_blocks()[depth]`, ahead of the op being built there."""
-    return _setting(_scopes, _scopes.get()[: depth + 1])
+    return setting(_scopes, _scopes.get()[: depth + 1])
 
 
 @contextmanager
@@ -250,9 +250,9 @@ def copy_of(array: Value) -> Value:
     return copy
 
 
-def grown(array: Value, shape: Sequence[Value]) -> Value:
+def grown(array: Value, shape: Sequence[Value], kind: type[ops.Alloc] = ops.Alloc) -> Value:
     """A copy of a contiguous array with a longer first axis, whose new part is not set."""
-    bigger, size = alloc(array.element_type, shape), product(shape_of(array))
+    bigger, size = one(kind(array.element_type, tuple(shape))), product(shape_of(array))
     source, target = reshape(array, [size]), reshape(bigger, [size])
     copy = region([I64], lambda k: store(target, [k], load(source, k)))
     emit(ops.For((), copy, count=size, short=True))

@@ -39,7 +39,9 @@ class _Chunker(Rewriter):
         def chunk(_: Value, done: Value, *carried: Value) -> Sequence[Value]:
             room = done * 2 + _FIRST_CHUNK
             state = [
-                b.grown(x, [room, *b.shape_of(self[init])[1:]]) if old in growing else x
+                b.grown(x, [room, *b.shape_of(self[init])[1:]], ops.CacheAlloc)
+                if old in growing
+                else x
                 for old, init, x in zip(op.carried, op.inits, carried)
             ]
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import partial, wraps
 
-from ..ir.core import Function
+from ..ir.builder import setting
+from ..ir.core import Function, InvalidIR
+from ..ir.types import Type
 from ..ir.verifier import verify
 from .accumulations import expand_accumulations, form_accumulations, promote_accumulations
 from .borders import peel_borders
@@ -102,11 +106,47 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
 verify_every_pass = False  # The tests set this. It makes compiling about a tenth slower.
 
 
+Observer = Callable[[str, Function], None]
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+def observed(observer: Observer) -> AbstractContextManager[None]:
+    """A context in which it is told the name and the result of each pass."""
+    return setting(_observer, observer)
+
+
+def _name_of(transform: Pass) -> str:
+    return getattr(getattr(transform, "func", transform), "__name__", repr(transform))
+
+
 def run(passes: Iterable[Pass], function: Function) -> Function:
     """A pass may change the function that it is given."""
     for transform in passes:
         function = transform(function)
+        if observer := _observer.get():
+            observer(_name_of(transform), function)
         if verify_every_pass:
             verify(function)
     verify(function)
+    return function
+
+
+def run_users(passes: Iterable[Pass], function: Function) -> Function:
+    """Each has to leave valid IR that takes and returns what it did."""
+
+    def types_of(function: Function) -> list[list[Type]]:
+        return [
+            [value.type for value in part] for part in (function.body.args, function.body.yields)
+        ]
+
+    for transform in passes:
+        before, complaint = types_of(function), f"the pass `{_name_of(transform)}`"
+        if not isinstance(changed := transform(function), Function):
+            raise TypeError(f"{complaint} has to return a function, not {changed!r}")
+        try:
+            function = run([wraps(transform)(lambda _: changed)], function)
+        except InvalidIR as error:
+            raise InvalidIR(f"after {complaint}, {error}") from None
+        if types_of(function) != before:
+            raise InvalidIR(f"{complaint} changed the types of parameters or results")
     return function

@@ -48,6 +48,28 @@ def plan_lanes(function: Function, vector_bits: int) -> dict[Op, Plan]:
     return _Planner(function, vector_bits).best(function.body)[1]
 
 
+def verdicts_on_loops(function: Function, vector_bits: int) -> dict[Op, str]:
+    planner = _Planner(function, vector_bits)
+    plans = planner.best(function.body)[1]
+
+    def verdict(loop: ops.Loop) -> str:
+        if loop in plans:
+            return f"runs in {plans[loop].widths[0]} lanes"
+        if not plans.keys().isdisjoint(loop.ancestors()):
+            return "shares the lanes of a loop around it"
+        plan = planner.plan(loop) if isinstance(loop, ops.For) else "its length is not known ahead"
+        if isinstance(plan, Plan):
+            inner = not plans.keys().isdisjoint(loop.walk())
+            plan = (
+                "they pay more in a loop inside it"
+                if inner
+                else "they would cost more than they save"
+            )
+        return f"no lanes: {plan}"
+
+    return {loop: verdict(loop) for loop in function.body.find(ops.Loop)}
+
+
 class _Planner:
     def __init__(self, function: Function, vector_bits: int) -> None:
         self.aliases, self.ranges, self.vector_bits = Aliases(function), Ranges(), vector_bits
@@ -59,7 +81,7 @@ class _Planner:
             inner = [self.best(region) for region in op.regions]
             cost = own_cost(op) + _repeats(op) * sum(cost for cost, _ in inner)
             chosen = {loop: plan for _, found in inner for loop, plan in found.items()}
-            if isinstance(op, ops.For) and (plan := self.plan(op)):
+            if isinstance(op, ops.For) and isinstance(plan := self.plan(op), Plan):
                 lanes = plan.widths[-1]
                 vectors, rest = divmod(_repeats(op), lanes)
                 rest = rest if number_of(op.count) is not None else 1
@@ -76,22 +98,30 @@ class _Planner:
             total, plans = total + cost, plans | chosen
         return total, plans
 
-    def plan(self, loop: ops.For) -> Plan | None:
+    def plan(self, loop: ops.For) -> Plan | str:
+        """Or else the reason why there can be none."""
         search, inside = search_in(loop), list(loop.body.walk())
         widenable = _WIDENABLE | ops.Alias if loop.batch else _WIDENABLE
-        if (loop.carried and not search) or not all(isinstance(op, widenable) for op in inside):
-            return None
+        if loop.carried and not search:
+            return "each iteration needs a value from the one before"
+        if odd := next((op for op in inside if not isinstance(op, widenable)), None):
+            name = (
+                odd.code.name.partition(":")[0]
+                if isinstance(odd, ops.Opaque)
+                else f"a {odd.mnemonic}"
+            )
+            return f"it contains {name}"
         if (variation := self.variation_in(loop)) is None:
-            return None
+            return "iterations may use different arrays, or arrays of different shapes"
         # Iterations after the one that raises must not leave traces where the user can look.
         raises = any(isinstance(op, ops.Raise) and not op.implicit for op in inside)
         if raises and not all(
             isinstance(root.owner, ops.Alloc) for root in self.aliases.written_by(loop)
         ):
-            return None
+            return "it both raises and writes to an argument"
         conditions = conditions_for_independence(loop, self.aliases, self.ranges.polynomials)
         if conditions is None:
-            return None
+            return "one iteration may write an element that another uses"
         plan = Plan(self.aliases, variation, conditions, search, {}, {}, self.widths(loop))
         for access in inside:
             if isinstance(access, ops.Load | ops.Accumulate) and not loop.encloses(access.array):
