@@ -40,7 +40,9 @@ def can_wait_for_the_end(op: ops.Accumulate, launch: ops.Launch, aliases: Aliase
     """Whether no thread looks at the array, and the branches around `op` can yield its value."""
     hidden = aliases.roots[op.array].isdisjoint(aliases.exchanged_in(launch))
     plain = all(isinstance(outer, ops.If | ops.For) for outer in op.up_to(launch)[:-1])
-    return hidden and plain and not launch.encloses(op.array)
+    # A thread that raises leaves its share unset, which must not be added at a stray index.
+    safe = not (op.indices and any(inner.effects().raises for inner in launch.walk()))
+    return hidden and plain and safe and not launch.encloses(op.array)
 
 
 def at_the_end_of(launch: ops.Launch) -> Recomputer:
