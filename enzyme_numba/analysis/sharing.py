@@ -8,6 +8,7 @@ from ..ir import ops
 from ..ir.core import Op, Value
 from ..ir.types import is_reference
 from .aliasing import Aliases
+from .collisions import Collisions
 from .dependences import Conditions, meet_only_within_iterations
 from .escapes import base_of
 from .polynomials import Polynomials
@@ -48,6 +49,16 @@ def sharing_of_memory(
         uses = _contested(uses, aliases)
         accesses = [op for op, _ in uses if isinstance(op, ops.Access)]
     found = Sharing(Conditions.for_accesses(loop, accesses, polynomials), [])
+
+    def are_apart(write: ops.Write, other: Op) -> bool:
+        if not isinstance(other, ops.Access):
+            return False
+        indices = polynomials.indices(write), polynomials.indices(other)
+        # The slower proof sees through `i * n + j`. On a GPU a missed loop costs far more.
+        return meet_only_within_iterations(loop, *indices, found.conditions) or (
+            atomic and not Collisions(aliases).between_iterations(loop, write, other)
+        )
+
     for write, array in ((op, array) for op, array in uses if array in op.effects().writes):
         if not isinstance(write, ops.Write) or loop.encloses(array):
             return None
@@ -62,9 +73,7 @@ def sharing_of_memory(
                 if is_reference(array.element_type):  # Only arrays of numbers have addresses.
                     return None
                 found.conditions.require_disjoint(array, other_array)
-            elif aliases.may_repeat(array) or not _are_apart(
-                loop, write, other, polynomials, found.conditions
-            ):
+            elif aliases.may_repeat(array) or not are_apart(write, other):
                 same = [op for op, used in uses if used is array]
                 adds = [isinstance(op, ops.Accumulate) for op in same]
                 if all(adds):
@@ -83,16 +92,6 @@ def _contested(uses: list[tuple[Op, Value]], aliases: Aliases) -> list[tuple[Op,
     written = {root for op, x in uses if x in op.effects().writes for root in aliases.roots[x]}
     observed = {root for op, x in uses if not _adds(op, x) for root in aliases.roots[x]}
     return [(op, x) for op, x in uses if aliases.roots[x] & written & observed]
-
-
-def _are_apart(
-    loop: ops.For, write: ops.Write, other: Op, polynomials: Polynomials, conditions: Conditions
-) -> bool:
-    if not isinstance(other, ops.Access):
-        return False
-    return meet_only_within_iterations(
-        loop, polynomials.indices(write), polynomials.indices(other), conditions
-    )
 
 
 def _is_private(loop: ops.For, array: Value, aliases: Aliases) -> bool:

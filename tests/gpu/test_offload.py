@@ -84,6 +84,18 @@ def test_a_perfect_nest_is_one_launch_and_an_empty_one_is_none(run, generated):
     assert generated()[0].atomics == 1  # That of the sum.
 
 
+@pytest.mark.parametrize(("extra", "block"), [(0, ROW), (1, ONE)], ids=["apart", "overlapping"])
+def test_rows_of_a_flat_array_are_independent_unless_they_overlap(run, extra, block):
+    @on_gpu
+    def fill(x, out):
+        rows, width = x.shape
+        for i in range(rows):
+            for j in range(width + extra):
+                out[i * width + j] = i - j
+
+    assert run(fill, numbers(9, 5), np.zeros(46)) == [(block, 1)]
+
+
 def test_a_recurrence_runs_on_one_thread(run):
     @on_gpu
     def smooth(x):

@@ -119,7 +119,7 @@ def test_structures_complex_numbers_and_float32_come_back_as_on_the_cpu():
 
 def test_a_derivative_of_a_derivative_inherits_the_target(generated):
     x, v = numbers(4), numbers(4, seed=1)
-    _, curvature = jvp(on_gpu(lambda x: energy(x, 1.0)).grad, (x,), (v,))
+    _, curvature = jvp(on_gpu(lambda x: np.sum(np.sin(x) ** 2)).grad, (x,), (v,))
     assert_close(curvature, 2 * np.cos(2 * x) * v)
     assert generated()
 
