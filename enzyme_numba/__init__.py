@@ -25,6 +25,7 @@ from .api import (
 from .autodiff import autodiff
 from .errors import UnsupportedError
 from .explain import explain
+from .library.checkpointed import checkpointed
 from .library.stop_gradient import stop_gradient
 from .sparse import sparse_jacobian
 from .tape import Tape
@@ -40,6 +41,7 @@ __all__ = [
     "Tape",
     "UnsupportedError",
     "autodiff",
+    "checkpointed",
     "enzyme_jit",
     "explain",
     "grad",

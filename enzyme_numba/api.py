@@ -21,7 +21,7 @@ from .derivatives.pullback import SplitCall
 from .derivatives.tangent import Tangent, TangentOfFirst
 from .dispatch import Derivative, derivative_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
-from .options import Gpu, Settings, gpu_for, settings_for
+from .options import Gpu, Settings, gpu_for, settings_for, tape_limit_for
 
 Argnums = int | Sequence[int]
 
@@ -199,6 +199,7 @@ def enzyme_jit(
         dispatcher = jit(getattr(function, "py_func", function))
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
         dispatcher.argnums, dispatcher.strong_zero = _frozen(argnums), strong_zero
+        dispatcher.tape_limit = tape_limit_for(function, options)
         return dispatcher
 
     return decorate(f) if given_function else decorate

@@ -14,6 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
+from .budget import Budget
 from .cpu.codegen import emit_call
 from .cpu.target import vector_bits
 from .frontend.translate import Frame
@@ -44,6 +45,8 @@ class Derivative(CPUDispatcher):
         self, request: Request, name: str, parameters: inspect.Signature, options: dict[str, Any]
     ) -> None:
         self.request, self.options = request, options
+        self.tape_limit = options.get("tape_limit")
+        self.budget = Budget(self.tape_limit)
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
         stub = _stub(name, parameters, intrinsic(lambda context, args: self._typed_intrinsic))
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
@@ -78,7 +81,7 @@ class Derivative(CPUDispatcher):
         if given not in self.overloads:
             default_type = self.typingctx.resolve_value_type_prefer_literal
             args = [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
-            function, result_type = self.staged(args)
+            function, result_type = self.budget.staged(self, args)
             passes = pipeline.for_cpu(vector_bits(self.targetctx), self.options["parallel"])
             function = pipeline.run(passes, function)
             self._typed_intrinsic = result_type(types.Tuple(args)), partial(_generate, function)

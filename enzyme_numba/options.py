@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-import operator
+import math
 from dataclasses import dataclass, field
 from functools import cache
+from numbers import Real
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -49,22 +50,30 @@ def settings_for(function: Any, options: dict[str, Any]) -> Settings:
     )
     if "post_passes" in options:
         flags += (("post_passes", tuple(options["post_passes"])),)
+    flags += (("tape_limit", tape_limit_for(function, options)),)
     given = tuple((name, options[name]) for name in _MEANING if name in options)
     return Settings(_primal(function, given), bool(strong_zero), flags, gpu_for(function, options))
+
+
+def tape_limit_for(function: Any, options: dict[str, Any]) -> int | None:
+    limit = options.get("tape_limit", getattr(function, "tape_limit", None))
+    if limit is None:
+        return None
+    if isinstance(limit, bool) or not (isinstance(limit, Real) and 1 <= float(limit) < math.inf):
+        raise ValueError(f"tape_limit is a positive number of bytes, not {limit!r}")
+    return int(float(limit))
 
 
 def gpu_for(function: Any, options: dict[str, Any]) -> Gpu | None:
     """None if the target is the CPU."""
     inherited = getattr(function, "gpu", None)
-    target, limit = options.get("target", "cuda" if inherited else "cpu"), options.get("tape_limit")
+    target = options.get("target", "cuda" if inherited else "cpu")
     if target not in ("cpu", "cuda"):
         raise ValueError(f'the target is "cpu" or "cuda", not {target!r}')
-    if limit is not None and (target == "cpu" or operator.index(limit) < 1):
-        raise ValueError('tape_limit is a positive number of bytes, and needs target="cuda"')
     if target == "cpu":
         return None
     own = inherited or Gpu(bool(getattr(function, "targetoptions", {}).get("fastmath")), None)
-    return Gpu(bool(options.get("fastmath", own.fastmath)), limit or own.tape_limit)
+    return Gpu(bool(options.get("fastmath", own.fastmath)), tape_limit_for(function, options))
 
 
 def _primal(function: Any, options: Options) -> Primal:

@@ -37,12 +37,13 @@ _FEW_USERS = 4
 
 
 def homes_of_buffers(function: Function) -> dict[Op, Home]:
-    """A pool stays whole while any part is in use, so nothing in one may reach the user."""
+    """A pool stays whole while any part is in use, so no part may reach a user or a snapshot."""
     escaping, aliases = escaping_arrays(function), Aliases(function)
     opaque = function.body.find(ops.Opaque)
     public = aliases.reach(
         [*function.body.yields, *(arg for op in opaque if op.code.aliases for arg in op.args)]
     )
+    public |= aliases.reach(op.value for op in function.body.find(ops.SnapshotStore))
 
     def home(op: ops.AllocBuffer) -> Home:
         count, repeated = (

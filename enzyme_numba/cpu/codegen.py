@@ -19,7 +19,7 @@ from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
-from . import allocation, blas, boundary, memory, scalars, threads
+from . import allocation, blas, boundary, memory, overflow, scalars, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
 
@@ -44,6 +44,8 @@ def emit_call(
 
     homes = allocation.homes_of_buffers(function)
     status, result = _call_outlined(context, builder, homes, signature, args, body)
+    if function.body.find(ops.CheckTape):
+        status, result = overflow.start_again(context, builder, signature, args, status, result)
     with cgutils.if_unlikely(builder, status.is_error):
         # Numba's code after this call is skipped, and with it the release of the arguments.
         for type_, value in zip(signature.args, args):
@@ -309,7 +311,10 @@ class _Emitter:
         if op.when.lanes > 1:
             when = scalars.reduce(self.builder, "or", op.when.scalar_type, when)
         with cgutils.if_unlikely(self.builder, when):
-            self.context.call_conv.return_user_exc(self.builder, op.exception, op.arguments)
+            if isinstance(op, ops.CheckTape):
+                overflow.ask(self.context, self.builder, op.arguments[0], self.get(op.needed))
+            else:
+                self.context.call_conv.return_user_exc(self.builder, op.exception, op.arguments)
 
     def merged(self, incoming: Sequence[tuple[Sequence[LLVM], LLVM]]) -> list[LLVM]:
         """One phi for each position in the lists that arrive from some basic blocks."""

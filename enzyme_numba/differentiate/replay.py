@@ -66,7 +66,8 @@ def plan_replay(loop: ops.For, activity: Activity, overwrites: Overwrites) -> Re
         if not window or window.nest is not loop:
             return None
         replay.windows[read] = window
-    # An inner replay leaves a copy of its loop, in which these ops would not be adjusted.
+    # Inner replays and checkpoints copy their loops, in which these ops would not be adjusted.
     adjusted = {*replay.writes, *replay.windows}
     around = (inner for inner in loop.body.find(ops.For) if not adjusted.isdisjoint(inner.walk()))
-    return None if any(plan_replay(inner, activity, overwrites) for inner in around) else replay
+    copied = (inner.snapshots or plan_replay(inner, activity, overwrites) for inner in around)
+    return None if any(copied) else replay

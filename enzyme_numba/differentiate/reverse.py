@@ -20,6 +20,7 @@ from ..ir.core import Block, Function, Op, Value, constant, is_zero, zero
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64, ArrayType, Type, is_float
 from .caching import Mirror, plan_caches
+from .checkpoints import mark_loops, reverse_from_snapshots
 from .contractions import contraction_products
 from .duals import WithShadows, zeros_like
 from .partials import partial
@@ -90,6 +91,7 @@ def _add_shadows(
 class ReverseSweep:
     def __init__(self, function: Function, activity: Activity, shadows: dict[Value, Value]) -> None:
         self.activity, self.shadows = activity, shadows
+        self.checkpoint_budget = mark_loops(function)
         self.collisions = Collisions(activity.aliases)
         self.restored = restored_arrays(function, self.collisions)
         self.overwrites = Overwrites(function, activity.aliases, self.restored)
@@ -138,7 +140,10 @@ class ReverseSweep:
             for value, amount in self.reverse_in_place(op, self.seeds(op)):
                 self.add_adjoint(value, amount)
         elif not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op)):
-            adjoint_of(op, self)
+            self.reverse_on_tape(op)
+
+    def reverse_on_tape(self, op: Op) -> None:
+        (reverse_from_snapshots if getattr(op, "snapshots", ()) else adjoint_of)(op, self)
 
     def reverse_region(
         self, block: Block, seeds: Iterable[Value], wanted: Sequence[Value]

@@ -127,7 +127,7 @@ class Tape:
     def _allocate(self, site: _Site, element: Type, zeroed: bool = False) -> tuple[Value, Value]:
         """The cache as the forward sweep sees it, and as the reverse one does."""
         op = site.op
-        with b.inserting(op.parent, op.parent.ops.index(op)):
+        with b.inserting(op.parent, op.parent.ops.index(op)), b.located(op.location):
             least = (reduce(partial(b.apply, "min"), map(Polynomial.emit, x)) for x in site.lengths)
             shape = tuple(b.apply("max", length, 0) for length in least)
             cache = b.one(ops.CacheAlloc(element, shape, zeroed))

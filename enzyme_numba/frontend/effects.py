@@ -82,6 +82,7 @@ def call_effects(
         "writes": writes,
         "aliases": writes or not plain or not is_new,
         "external": random or callee is print,
+        "draws": random,
         "reinterprets": name in _REINTERPRETERS,
     }
 

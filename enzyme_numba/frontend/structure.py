@@ -20,7 +20,7 @@ from ..ir import ops
 from ..ir.core import FALSE, TRUE, ZERO, Block, Op, Value
 from ..ir.types import BOOL, I64, ObjectType
 from .graph import RESULT, Graph
-from .values import Items, NumbaType, ParallelItems, Typed, split
+from .values import CheckpointedItems, Items, NumbaType, ParallelItems, Typed, split
 
 Variables = dict[str, Typed]
 
@@ -29,6 +29,7 @@ class Statements(Protocol):
     """What translates the straight-line code."""
 
     def type_of(self, name: str) -> NumbaType: ...
+    def at(self, statement: Any) -> Any: ...
     def execute(self, statement: Any, variables: Variables) -> None: ...
     def cast(self, value: Typed, type_: NumbaType) -> Typed: ...
 
@@ -171,6 +172,9 @@ class _Structure:
 
     # Loops
 
+    def at(self, header: int) -> Any:
+        return self.statements.at(self.graph.blocks[header].terminator)
+
     def items_of(self, label: int, variables: Variables) -> Items | None:
         advance = self.graph.advance_in(label)
         return advance and self.read(variables, advance.value.value.name).items
@@ -208,7 +212,8 @@ class _Structure:
 
         inits = [FALSE] * len(labels) + self.parts(names, variables)
         kinds = [BOOL] * len(labels) + [part.type for part in self.parts(names, {})]
-        *results, _ = b.while_loop(body, inits, kinds)
+        with self.at(header):
+            *results, _ = b.while_loop(body, inits, kinds)
         taken = dict(zip(labels, results if len(labels) > 1 else [TRUE]))
         after = variables | self.bound(names, results[len(labels) :])
         return _Paths(after, taken, {label: edges[label] for label in labels})
@@ -229,5 +234,8 @@ class _Structure:
         self.parallel = allowed
         if items.recount and any(map(_changes_an_object, region.find(ops.Opaque))):
             raise _MayResize
-        results = b.emit(ops.For(inits, region, count=items.count, parallel=parallel))
+        snapshots = (items.snapshots,) if isinstance(items, CheckpointedItems) else ()
+        loop = ops.For(inits, region, count=items.count, parallel=parallel, snapshots=snapshots)
+        with self.at(header):
+            results = b.emit(loop)
         return self.advance(header, variables | self.bound(names, results), None)

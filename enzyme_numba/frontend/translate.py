@@ -144,9 +144,13 @@ class Frame:
     def type_of(self, name: str) -> NumbaType:
         return self.body.return_type if name == RESULT else self.body.types[name]
 
-    def execute(self, statement: Any, variables: Variables) -> None:
+    def at(self, statement: Any) -> Any:
+        """A context in which new ops come from this statement."""
         here = Location(statement.loc.filename, statement.loc.line)
-        with b.located(here if self.is_users else b.current_location()):
+        return b.located(here if self.is_users else b.current_location())
+
+    def execute(self, statement: Any, variables: Variables) -> None:
+        with self.at(statement):
             names = operand_names(statement)
             operands = {k: variables.get(k) or Typed.undefined(self.type_of(k)) for k in names}
             translate = _Statement(self, statement, operands).translate

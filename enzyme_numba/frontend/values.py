@@ -189,6 +189,12 @@ class ParallelItems(Items):
     """Those of a `prange`."""
 
 
+class CheckpointedItems(Items):
+    """Those of `checkpointed`."""
+
+    snapshots: Value
+
+
 @dataclass(frozen=True)
 class Typed:
     """A value of the user's program. A fresh iterator that we model also has `items`."""

@@ -5,6 +5,7 @@ Importing a module enters its models in `frontend.models`.
 
 from . import (  # noqa: F401
     c_functions,
+    checkpointed,
     creation,
     decompositions,
     draws,

@@ -91,6 +91,7 @@ def _dependences(op: Op) -> Iterator[tuple[Node, Node]]:
     if isinstance(op, ops.Loop):
         yield from ((value, op) for value in op.carried)
         yield op, op.count if isinstance(op, ops.For) else op.body.yields[-1]
+        yield from ((op, number) for number in getattr(op, "snapshots", ()))
     else:
         yield from ((op, operand) for operand in op.operands)
 

@@ -35,6 +35,13 @@ def simplify_loops(function: Function) -> Function:
     return _Loops().rewrite(function)
 
 
+def forget_snapshots(function: Function) -> Function:
+    """Only reverse mode has a use for them."""
+    for loop in function.body.find(ops.For):
+        loop.snapshots = ()
+    return function
+
+
 def added(x: Value, y: Value) -> Value:
     """The sum of two parts of a loop's sum."""
     return b.apply("plus" if is_float(x.type) else "add", x, y)

@@ -26,7 +26,7 @@ from .fuse_generics import fuse_generics
 from .hoist import hoist_invariants
 from .lanes import vectorise
 from .lanes.batches import copy_initial_arrays
-from .loops import simplify_loops
+from .loops import forget_snapshots, simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
 from .multiply_add import form_multiply_adds
@@ -66,6 +66,7 @@ AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
 
 
 TO_LOOPS: list[Pass] = [
+    forget_snapshots,
     remove_dead_code,
     collapse_generics,
     lower_add_to,

@@ -18,11 +18,13 @@ from .arrays import (
     Load,
     MatMul,
     Reshape,
+    ScheduleAlloc,
+    SnapshotStore,
     Store,
     View,
     Write,
 )
-from .control import CheckIndex, For, If, Loop, Parallel, Raise, ThreadCount, While
+from .control import CheckIndex, CheckTape, For, If, Loop, Parallel, Raise, ThreadCount, While
 from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
 from .gpu import (
     WARP_SIZE,
@@ -73,6 +75,7 @@ __all__ = [
     "CacheStore",
     "Cast",
     "CheckIndex",
+    "CheckTape",
     "Clone",
     "Collective",
     "CountingBarrier",
@@ -101,11 +104,13 @@ __all__ = [
     "Raise",
     "Reduce",
     "Reshape",
+    "ScheduleAlloc",
     "Select",
     "SharedAlloc",
     "SharedBuffer",
     "Shift",
     "Shuffle",
+    "SnapshotStore",
     "Store",
     "SubBuffer",
     "ThreadCount",

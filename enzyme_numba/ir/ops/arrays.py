@@ -248,6 +248,15 @@ class CacheAlloc(Alloc):
 
 
 @dataclass(eq=False)
+class ScheduleAlloc(Alloc):
+    """The places of a loop's snapshots, and the bytes that those and one taped segment take."""
+
+    mnemonic = "schedule_alloc"
+    snapshot_bytes: Value = field(kw_only=True)
+    segment_bytes: Value = field(kw_only=True)
+
+
+@dataclass(eq=False)
 class CacheGrow(Op):
     """A cache with the same contents and at least `length` places on its first axis."""
 
@@ -267,6 +276,13 @@ class CacheStore(Store):
     """Fills a place in a cache, once."""
 
     mnemonic = "cache_store"
+
+
+@dataclass(eq=False)
+class SnapshotStore(Store):
+    """Keeps one of many values that a loop makes, for much longer than the others."""
+
+    mnemonic = "snapshot_store"
 
 
 @dataclass(eq=False)

@@ -72,6 +72,8 @@ class For(Loop):
     parallel: bool = field(default=False, kw_only=True)  # It is, or reverses, a `prange` loop.
     short: bool = field(default=False, kw_only=True)  # It usually runs only a few times.
     batch: bool = field(default=False, kw_only=True)  # It runs one program on several inputs.
+    # Reverse mode checkpoints it if there is a number here. Zero leaves the number open.
+    snapshots: tuple[Value, ...] = field(default=(), kw_only=True)
 
     @property
     def terms(self) -> tuple[Value, ...]:
@@ -133,6 +135,14 @@ class Raise(Op):
 
     def effects(self) -> Effects:
         return Effects(raises=True)
+
+
+@dataclass(eq=False)
+class CheckTape(Raise):
+    """If `when` holds, its one argument says what becomes of a call that needs so many bytes."""
+
+    mnemonic = "check_tape"
+    needed: Value = field(kw_only=True)
 
 
 @dataclass(eq=False)

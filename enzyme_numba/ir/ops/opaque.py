@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..core import Effects, Op, Value
@@ -20,6 +20,7 @@ class Foreign:
     aliases: bool = True  # Its results and operands may come to refer to each other.
     external: bool = True
     raises: bool = True
+    draws: bool = field(default=False, kw_only=True)  # All that is external is the random state.
     reinterprets: bool = False  # It may pass the bits of floats off as integers.
     # What it does to lists that have been opened into arrays, if it is one of their basic ops.
     on_opened_lists: Callable[[Sequence[Value]], Any] | None = None
