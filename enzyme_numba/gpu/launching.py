@@ -178,11 +178,12 @@ class KernelDerivative:
         on_device = OnDevice(pairs, queue)
         arguments = [
             Argument(
-                *pair,
+                value,
+                shadow,
                 isinstance(arg, Active | Duplicated | DuplicatedNoNeed),
                 not isinstance(arg, DuplicatedNoNeed),
             )
-            for arg, pair in zip(given, on_device.values)
+            for arg, (value, shadow) in zip(given, on_device.values)
         ]
         for k, argument in enumerate(arguments):
             if argument.is_active:
@@ -206,9 +207,8 @@ class KernelDerivative:
 
     def _unwrapped(self, position: int, arg: Any) -> tuple[Any, Any]:
         if isinstance(arg, BatchDuplicated):
-            raise TypeError(
-                f"a kernel takes one shadow at a time, so give `{self._name(position)}` as `Duplicated`"
-            )
+            name = self._name(position)
+            raise TypeError(f"a kernel takes one shadow at a time: give `{name}` as `Duplicated`")
         if isinstance(arg, Duplicated | DuplicatedNoNeed):
             return arg.value, arg.shadow
         if isinstance(arg, Active) and self.mode is Forward:

@@ -68,7 +68,7 @@ def _answers(requests: dict[int, _Request]) -> list[Any]:
         case "shfl_xor_sync":
             return [args.get(lane ^ own[2], own)[1] for lane, own in args.items()]
         case "ballot_sync":
-            answer = np.int64(sum(1 << lane for lane, (_, holds) in args.items() if holds))
+            answer: Any = np.int64(sum(1 << lane for lane, (_, holds) in args.items() if holds))
         case "in_step":
             answer = np.bool_(len(args) == WARP_SIZE and len(set(args.values())) == 1)
         case _:

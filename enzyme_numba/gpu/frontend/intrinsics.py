@@ -225,15 +225,19 @@ _define_shuffle("shfl_up_sync", lambda value, distance: _shifted(value, -distanc
 
 
 def _atomic(name: str, call: Call, array: Typed, index: Typed, *given: Typed) -> Typed:
-    if not is_array(array.type) or array.type.dtype == types.boolean or arrays.is_complex(array):
+    if not is_array(array.type) or array.type.dtype == types.boolean:
         raise NotModelled
-    entries = arrays.as_indices(index)
-    if len(entries) != array.type.ndim:
+    entries, is_complex = arrays.as_indices(index), arrays.is_complex(array)
+    if len(entries) != array.type.ndim or (is_complex and name not in ("add", "sub")):
         raise NotModelled
-    args = tuple(convert(arg, array.type.dtype).value for arg in given)
-    name, args = ("add", (-args[0],)) if name == "sub" else (name.rstrip("_"), args)
     indices = tuple(map(position, entries, array.shape))
-    return Typed(call.result, b.emit(ops.Atomic(array.array, indices, name, args)))
+
+    def update(part: Value, *args: Value) -> Value:
+        kind, args = ("add", (-args[0],)) if name == "sub" else (name.rstrip("_"), args)
+        return b.one(ops.Atomic(part, indices, kind, args))
+
+    operands = (convert(arg, array.type.dtype).parts for arg in given)
+    return Typed(call.result, tuple(map(update, arrays.components(array), *operands)))
 
 
 for _name in "add sub and_ or_ xor inc dec exch max min nanmax nanmin".split():  # noqa: SIM905

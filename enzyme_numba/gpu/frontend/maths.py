@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -53,24 +54,25 @@ def _scaled(x: Value, exponent: Value) -> Value:
     return x * b.apply("exp2", b.cast(exponent, x.type))
 
 
+def _modf(x: Value) -> tuple[Value, Value]:
+    return x - b.apply("trunc", x), b.apply("trunc", x)
+
+
+_ROUNDED: dict[str, Definition] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "rcp": lambda x: 1 / x,
+    "sqrt": REAL["sqrt"],
+    "rsqrt": partial(b.apply, "rsqrt"),
+}
 _DEFINITIONS: dict[str, Definition] = {
     **REAL,
     **{name: partial(b.apply, name) for name in (*LIBDEVICE, "tgamma")},
     **dict.fromkeys(("fma", "fma_rn", "fmaf_rn"), partial(b.apply, "muladd")),
     **dict.fromkeys(("ldexp", "scalbn"), _scaled),
-    **{
-        f"{width}{name}_rn": rule
-        for width in "fd"
-        for name, rule in {
-            "add": lambda x, y: x + y,
-            "sub": lambda x, y: x - y,
-            "mul": lambda x, y: x * y,
-            "div": lambda x, y: x / y,
-            "rcp": lambda x: 1 / x,
-            "sqrt": REAL["sqrt"],
-            "rsqrt": partial(b.apply, "rsqrt"),
-        }.items()
-    },
+    **{f"{width}{name}_rn": rule for width in "fd" for name, rule in _ROUNDED.items()},
     **{
         f"{source}2{target}_{mode}": partial(b.apply, name)
         for source, target in product(("float", "double"), ("int", "ll"))
@@ -85,7 +87,7 @@ _DEFINITIONS: dict[str, Definition] = {
     "finitef": REAL["isfinite"],
     "llrint": REAL["rint"],
     "llround": _round,
-    "modf": lambda x: (x - b.apply("trunc", x), b.apply("trunc", x)),
+    "modf": _modf,
     "nearbyint": REAL["rint"],
     "normcdf": lambda x: 0.5 * b.apply("erfc", x * -math.sqrt(0.5)),
     "normcdfinv": lambda x: -math.sqrt(2) * b.apply("erfcinv", 2 * x),
@@ -116,9 +118,8 @@ def _define_libdevice(name: str, signature: Any) -> None:
         kinds = part_types(call.result)
         if definition and isinstance(signature.args[0], types.Float):
             found = definition(*args)
-            return Typed(
-                call.result, tuple(map(b.cast, (found,) if len(kinds) == 1 else found, kinds))
-            )
+            parts = (found,) if isinstance(found, Value) else found
+            return Typed(call.result, tuple(map(b.cast, parts, kinds)))
         code = PythonCall.pure(f"`libdevice.{name}`", getattr(libdevice, name), len(args), kinds)
         code.reinterprets = any(word in name for word in ("_as_", "hiint", "loint", "2half"))
         return Typed(call.result, b.emit(ops.Opaque(code, tuple(args))))
@@ -167,7 +168,7 @@ _define_extreme("max")
 
 @stand_in("math.modf", lambda x: types.UniTuple(_float_type(x), 2))
 def fraction_and_whole(call: Call, x: Typed) -> Typed:
-    return Typed(call.result, tuple(_DEFINITIONS["modf"](convert(x, call.result.dtype).value)))
+    return Typed(call.result, _modf(convert(x, call.result.dtype).value))
 
 
 def _define_on_bits(name: str, count: Callable[[Value, int], Value]) -> None:

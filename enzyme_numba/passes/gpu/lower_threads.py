@@ -41,7 +41,7 @@ def _clear(buffers: Sequence[ops.SharedBuffer], launch: ops.Launch) -> None:
 
 
 def lay_out_shared_buffers(function: Function) -> Function:
-    """All go into dynamic shared memory, since with their shadows they may pass the static limit."""
+    """All go into dynamic shared memory, since with shadows they may pass the static limit."""
     for launch in function.body.find(ops.Launch):
         on_host = Recomputer(lambda value: not launch.encloses(value))
         buffers = launch.body.find(ops.SharedBuffer)
