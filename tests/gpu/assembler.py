@@ -1,4 +1,4 @@
-"""Compiles generated kernels for an H100, which needs no GPU but cannot be done in the simulator."""
+"""Compiles generated kernels for an H100. That needs no GPU, but the simulator cannot do it."""
 
 import re
 from typing import NamedTuple

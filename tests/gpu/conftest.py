@@ -37,10 +37,5 @@ def generated(outside_the_simulator, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_races(request, monkeypatch):
-    if not request.node.get_closest_marker("racy"):
-        races.watch(monkeypatch)
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "racy: the kernel itself has a harmless race")
+def no_races(monkeypatch):
+    races.watch(monkeypatch)

@@ -106,6 +106,8 @@ def check(kernel, configuration, *args, modes=(Reverse, Forward), tolerance=None
     )
     arrays = [k for k, value in enumerate(final) if isinstance(value, np.ndarray)]
     slopes = {k: (ahead[k] - behind[k]) / (2 * _STEP) for k in arrays if tangents[k] is not None}
+    owners = (id(arg) if k in arrays else k for k, arg in enumerate(args))
+    distinct = {x: k for k, x in enumerate(owners) if tangents[k] is not None}.values()
     for mode in modes:
         derivative = autodiff(mode, kernel, **options)[configuration]
         if mode is Forward:
@@ -114,8 +116,8 @@ def check(kernel, configuration, *args, modes=(Reverse, Forward), tolerance=None
                 _assert_close(shadows[k], slope, tolerance, f"tangent of argument {k}")
         else:
             values, shadows = _run(derivative, args, cotangents, lambda x, _: Active(x))
-            found = _products(pair for pair in zip(shadows, tangents) if pair[1] is not None)
-            expected = _products((cotangents[k], slope) for k, slope in slopes.items())
+            found = _products((shadows[k], tangents[k]) for k in distinct)
+            expected = _products((cotangents[k], slopes[k]) for k in distinct if k in slopes)
             error = tolerance * np.linalg.norm(expected)
             np.testing.assert_allclose(found.sum(), expected.sum(), 0, error, err_msg="gradient")
         for k in arrays:

@@ -88,7 +88,8 @@ class _Thread(threading.Thread):
     def run(self):
         self.may_run.acquire()
         try:
-            self.work()
+            with np.errstate(over="ignore"):  # Random generators wrap round.
+                self.work()
         except Exception as error:
             self.error = error
         self.has_stopped.release()

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 from launches import check, integers, numbers
-from numba import cuda, float64
+from numba import config, cuda, float64
 from numpy.testing import assert_allclose
 
 from enzyme_numba import Duplicated, Reverse, UnsupportedError, autodiff
+from enzyme_numba.gpu.devices import simulator
 
 
 def test_extremes_across_blocks():
@@ -50,6 +51,31 @@ def test_tickets_may_choose_where_results_go():
     autodiff(Reverse, compact)[5, 8](Duplicated(x, dx), count, out)
     assert count == (x > 0).sum()
     assert_allclose(dx, 2 * x.clip(0))
+
+
+def test_a_complex_sum():
+    @cuda.jit
+    def total(z, out):
+        cuda.atomic.add(out, 0, z[cuda.grid(1)] ** 2)
+
+    check(total, (2, 4), numbers(8, dtype=complex), numbers(1, dtype=complex), modes=[Reverse])
+
+
+@pytest.mark.skipif(not config.ENABLE_CUDASIM, reason="needs to choose the order of threads")
+def test_a_tape_that_outgrows_its_trial_run_is_reported(monkeypatch):
+    @cuda.jit
+    def iterate(x, count):
+        i = cuda.grid(1)
+        value = x[i]
+        for _ in range(cuda.atomic.add(count, 0, 1) * (1 - i) + 1):
+            value = math.sin(value)
+        x[i] = value
+
+    orders, points = iter([1, -1]), simulator._points
+    monkeypatch.setattr(simulator, "_points", lambda x: points(x)[:: x[0] == 1 or next(orders)])
+    x = Duplicated(numbers(2), numbers(2))
+    with pytest.raises(MemoryError, match="than in its trial run"):
+        autodiff(Reverse, iterate)[2, 1](x, np.zeros(1, np.int32))
 
 
 def running_total(x, flags, out):

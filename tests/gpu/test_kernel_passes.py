@@ -287,12 +287,13 @@ def horner(x, degree):
     return x * math.sin(horner(x, degree - 1)) + 1
 
 
-def test_recursion_gets_a_stack_and_reports_a_full_one(reverse):
+def test_recursion_gets_a_stack_and_reports_a_full_one():
+    @cuda.jit
     def evaluate(x, degree):
         i = cuda.grid(1)
         x[i] = horner(x[i], degree + i)
 
+    check(evaluate, (1, 4), numbers(4), 2, modes=[Reverse], tape_limit=1 << 24)
     x = Duplicated(numbers(4), numbers(4))
     with pytest.raises(MemoryError, match="tape_limit"):
-        autodiff(Reverse, cuda.jit(evaluate), tape_limit=1000)[1, 4](x, 50)
-    reverse(evaluate, (1, 4), numbers(4), 2)
+        autodiff(Reverse, evaluate, tape_limit=1 << 24)[1, 4](x, 10_000)

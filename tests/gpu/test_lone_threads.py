@@ -14,7 +14,7 @@ from numba.cuda.random import (
     xoroshiro128p_uniform_float32,
 )
 
-from enzyme_numba import Const
+from enzyme_numba import Const, Reverse
 
 WEIGHTS = np.array([0.25, 0.5, -0.125, 0.375])
 
@@ -217,6 +217,16 @@ def test_monte_carlo_advances_its_generators_once():
     check(price, (2, 8), generators(16), 1.0, 0.2, 6, numbers(1), tolerance=1e-5)
 
 
+def test_a_trial_run_leaves_the_generators_alone():
+    @cuda.jit
+    def wander(states, x):
+        i = cuda.grid(1)
+        while xoroshiro128p_uniform_float32(states, i) < 0.8:
+            x[i] += 0.3 * math.sin(x[i])
+
+    check(wander, (3, 4), generators(12), numbers(12), modes=[Reverse], tape_limit=600)
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_numbers(dtype):
     @cuda.jit
@@ -226,7 +236,7 @@ def test_complex_numbers(dtype):
         for _ in range(5):
             w = 0.3 * w * w + c[i].conjugate() * shift
         z[i] = cmath.exp(w) / (w + 3j)
-        size[i] = abs(w) + cmath.phase(w)
+        cuda.atomic.add(size, i // 2, abs(w) + cmath.phase(w))
 
     c, z = numbers(12, dtype=dtype), numbers(12, dtype=dtype, seed=1)
     check(orbit, (3, 4), c, z, dtype(0.4 - 0.2j), numbers(12))
