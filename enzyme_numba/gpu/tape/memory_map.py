@@ -22,8 +22,8 @@ def overlap(first: DeviceArray, second: DeviceArray) -> bool:
     """NumPy works that out from addresses and strides, without touching the memory."""
     if key_of(first) == key_of(second):
         return True
-    phantoms = (SimpleNamespace(__array_interface__=x.interface()) for x in (first, second))
-    return np.may_share_memory(*map(np.asarray, phantoms), max_work=_EFFORT)  # type: ignore[call-arg]
+    x, y = (np.asarray(SimpleNamespace(__array_interface__=z.interface())) for z in (first, second))
+    return np.may_share_memory(x, y, max_work=_EFFORT)  # type: ignore[arg-type]
 
 
 class MemoryMap(Generic[Item]):

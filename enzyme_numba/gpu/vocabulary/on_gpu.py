@@ -155,7 +155,8 @@ def _from_libdevice(single: str, double: str, arity: int) -> Any:
         return context.get_function(function, signature)(builder, args)
 
     emit.__name__ = double
-    return _word([lambda _, x: x, lambda _, x, y: x, lambda _, x, y, z: x][arity - 1])(emit)
+    typers: list[Typer] = [lambda _, x: x, lambda _, x, y: x, lambda _, x, y, z: x]
+    return _word(typers[arity - 1])(emit)
 
 
 @_word(lambda _, x: x)

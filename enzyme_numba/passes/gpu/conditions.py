@@ -24,10 +24,10 @@ def join_conditions(function: Function) -> Function:
     for op in reversed(function.body.find(ops.If)):
         arm = _only_busy_arm(op)
         busy = [inner for inner in arm.ops if not inner.pure] if arm else []
-        if len(busy) == 1 and isinstance(busy[0], ops.If) and _only_busy_arm(busy[0]):
-            assert arm
-            if sum(own_cost(inner) for inner in arm.ops if inner.pure) <= _MOST_WASTED:
-                Rewriter.replace(op, lambda: _Joiner(_taken(op, arm), busy[0]).results(op, arm))
+        if arm and len(busy) == 1 and isinstance(nested := busy[0], ops.If):
+            wasted = sum(own_cost(inner) for inner in arm.ops if inner.pure)
+            if _only_busy_arm(nested) and wasted <= _MOST_WASTED:
+                Rewriter.replace(op, lambda: _Joiner(_taken(op, arm), nested).results(op, arm))
     return function
 
 
@@ -100,7 +100,8 @@ def _nested(first: Op, second: Op) -> bool:
     if not any(map(rules_out, first.regions)):
         return False
     with b.inserting(block, block.ops.index(second)), b.located(first.location):
-        joined = b.if_else(first.condition, *(partial(with_second, arm) for arm in first.regions))
+        then, otherwise = (partial(with_second, arm) for arm in first.regions)
+        joined = b.if_else(first.condition, then, otherwise)
     results = dict(zip((*first.results, *second.results), joined))
     block.ops.remove(first)
     block.ops.remove(second)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ...analysis.aliasing import Aliases
 from ...analysis.polynomials import Polynomials
 from ...ir import ops
-from ...ir.core import Block, Function, Op
+from ...ir.core import Block, Function, Op, Value
 
 _MOST_IN_FLIGHT = 24  # Each holds a register until it is used.
 
@@ -29,7 +29,7 @@ def _reorder(block: Block, aliases: Aliases, polynomials: Polynomials) -> None:
         return not aliases.may_repeat(load.array) and any((x - y).number for x, y in pairs)
 
     done, early, late = list[Op](), list[Op](), list[Op]()
-    waiting, loads = set(), 0
+    waiting, loads = set[Value](), 0
     for op in block.ops:
         is_ready = waiting.isdisjoint(op.operands)
         if op.regions or op.effects().external or op.effects().raises or loads == _MOST_IN_FLIGHT:
