@@ -12,9 +12,10 @@ from functools import singledispatchmethod
 from typing import Any, NamedTuple
 
 from ..analysis.aliasing import Aliases
+from ..analysis.escapes import base_of
 from ..ir import ops
 from ..ir.core import TRUE, Block, Constant, Function, Op, Value
-from ..ir.types import BOOL, F64, I64, BufferType, ScalarType, Type, is_reference
+from ..ir.types import BOOL, F64, I64, BufferType, ScalarType, Type, is_float, is_reference
 from .calls import PythonCall
 
 _OPERATORS = {
@@ -242,7 +243,10 @@ class _KernelWriter(Writer):
 
     @special.register
     def _(self, op: ops.Accumulate) -> None:
-        self.masked(op, f"atomic_add({self.all([op.array, *op.indices, op.value])})")
+        launch = ops.launch_around(op)
+        is_global = launch and not launch.encloses(base_of(op.array))
+        name = "send" if is_global and is_float(op.value.type) else "add"
+        self.masked(op, f"atomic_{name}({self.all([op.array, *op.indices, op.value])})")
 
     @special.register
     def _(self, op: ops.Atomic) -> None:

@@ -14,6 +14,7 @@ A buffer is a pointer on the GPU and a flat array in Python. `like` is any value
 | `sub_buffer(buffer, start, size)`   | a part of a buffer                                     |
 | `address_of(buffer)`                | where it starts                                        |
 | `atomic_add(buffer, index, x)`, ... | the old element                                        |
+| `atomic_send(buffer, index, x)`     | nothing; it adds a float to global memory              |
 | `in_step(key)`                      | whether a whole warp is here with one key              |
 """
 

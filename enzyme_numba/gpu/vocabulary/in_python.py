@@ -27,6 +27,7 @@ _RENAMED: dict[str, Callable[..., Any]] = {
 }
 _UPDATES: dict[str, Callable[..., Any]] = {
     "add": np.add,
+    "send": np.add,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,

@@ -99,10 +99,10 @@ def address_of(context: Any, builder: Any, signature: Any, buffer: Any) -> Any:
 _IN_STEP = """{
 .reg .b32 lanes, first; .reg .pred whole, same;
 activemask.b32 lanes;
-shfl.sync.idx.b32 first, $1, 0, 31, lanes;
 setp.eq.b32 whole, lanes, -1;
+@whole shfl.sync.idx.b32 first, $1, 0, 31, -1;
 setp.eq.and.b32 same, first, $1, whole;
-vote.sync.all.pred same, same, lanes;
+@whole vote.sync.all.pred same, same, -1;
 selp.b32 $0, 1, 0, same;
 }"""
 
@@ -147,6 +147,17 @@ def _extreme(name: str, order: str) -> Any:
 
     emit.__name__ = name
     return _word(lambda _, x, y: x)(emit)
+
+
+@_word(lambda _, buffer, index, x: types.none)
+def atomic_send(context: Any, builder: Any, signature: Any, buffer: Any, index: Any, x: Any) -> Any:
+    """Numba's atomics wait for an answer even when nobody wants it."""
+    bits, address = signature.args[2].bitwidth, builder.gep(buffer, [index])
+    text = f"{{ .reg .u64 at; cvta.to.global.u64 at, $0; red.global.add.f{bits} [at], $1; }}"
+    args = [builder.ptrtoint(address, ll.IntType(64)), x]
+    kind = ll.FunctionType(ll.VoidType(), [arg.type for arg in args])
+    builder.asm(kind, text, f"l,{'f' if bits == 32 else 'd'},~{{memory}}", args, side_effect=True)
+    return context.get_dummy_value()
 
 
 def _from_libdevice(single: str, double: str, arity: int) -> Any:
@@ -198,6 +209,7 @@ WORDS: dict[str, Any] = {
         ]
     },
     "mul": _from_libdevice("fmul_rn", "dmul_rn", 2),
+    "atomic_send": atomic_send,
     "reciprocal": reciprocal,
     "min": _extreme("min", "<"),
     "max": _extreme("max", ">"),
