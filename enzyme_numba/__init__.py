@@ -23,6 +23,9 @@ from .api import (
     vmap,
 )
 from .autodiff import autodiff
+from .checking.comparison import check_grad
+from .custom.functions import custom_jvp, custom_vjp
+from .custom.roots import implicit
 from .errors import UnsupportedError
 from .explain import explain
 from .library.checkpointed import checkpointed
@@ -41,12 +44,16 @@ __all__ = [
     "Tape",
     "UnsupportedError",
     "autodiff",
+    "check_grad",
     "checkpointed",
+    "custom_jvp",
+    "custom_vjp",
     "enzyme_jit",
     "explain",
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "jacfwd",
     "jacobian",
     "jacrev",

@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 from .budget import Budget
 from .cpu.codegen import emit_call
 from .cpu.target import vector_bits
+from .frontend.overrides import compiling
 from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
 from .ir import builder as b
@@ -24,6 +25,7 @@ from .ir.core import Function, Location, Value
 from .ir.rewrite import Rewriter
 from .options import Gpu, Settings
 from .passes import pipeline
+from .passes.inline_custom_calls import inline_custom_calls
 
 
 class Request(Protocol):
@@ -47,8 +49,8 @@ class Derivative(CPUDispatcher):
         self.request, self.options = request, options
         self.tape_limit = options.get("tape_limit")
         self.budget = Budget(self.tape_limit)
-        self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
-        stub = _stub(name, parameters, intrinsic(lambda context, args: self._typed_intrinsic))
+        self._parameters, self.is_linked = parameters, False
+        stub = stub_for(name, parameters, self._new_intrinsic())
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
         fixed = {"nopython": True, "fastmath": False, "error_model": "python"}
         super().__init__(stub, targetoptions=fixed | {"nogil": options["nogil"]})
@@ -57,11 +59,7 @@ class Derivative(CPUDispatcher):
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         """Emit the computation in place of a call, given one value per parameter."""
-        frame = Frame.detached()
-        args = [
-            frame.constant(x.type.value) if isinstance(x.type, types.Omitted) else x for x in args
-        ]
-        args = [*args[:-1], *args[-1].members()] if self._is_variadic else args
+        args = spread_arguments(self._parameters, args)
         if not (passes := self.options.get("post_passes")):
             return self.request.stage(args)
         function, result_type = _as_function(
@@ -72,7 +70,22 @@ class Derivative(CPUDispatcher):
 
     def staged(self, arg_types: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
         """As a function of the parts of its arguments, and the type of its result."""
-        return _as_function(self.__name__, self.stage, arg_types)
+        with compiling(self):
+            function, result_type = _as_function(self.__name__, self.stage, arg_types)
+        return inline_custom_calls(function), result_type
+
+    def get_overload(self, signature: Any) -> Any:
+        """Numba asks for this when it compiles a caller."""
+        self.is_linked = True
+        return super().get_overload(signature)
+
+    def forget(self) -> None:
+        self._reset_overloads()
+        self.py_func.__globals__["compute"] = self._new_intrinsic()
+
+    def _new_intrinsic(self) -> Any:
+        """It remembers what it was for each set of types."""
+        return intrinsic(lambda context, args: self._typed_intrinsic)
 
     @global_compiler_lock
     def compile(self, signature: Any) -> Any:
@@ -90,7 +103,7 @@ class Derivative(CPUDispatcher):
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
         """Each literal would be compiled for, and an integer may be one only provisionally."""
         _, folded = self.fold_argument_types(args, kws)
-        spread = [*folded[:-1], *folded[-1]] if self._is_variadic else folded
+        spread = [*folded[:-1], *folded[-1]] if is_variadic(self._parameters) else folded
         plain = self.request.promoted(
             [x if isinstance(x, types.Omitted) else _unliteral(x) for x in spread]
         )
@@ -126,7 +139,12 @@ class GpuDerivative(Derivative):
 
         super().__init__(request, name, parameters, options)
         self.gpu = gpu
-        self._on_gpu = GpuFunction(self.staged, parameters, location, gpu)
+        self._afresh = partial(GpuFunction, self.staged, parameters, location, gpu)
+        self._on_gpu = self._afresh()
+
+    def forget(self) -> None:
+        super().forget()
+        self._on_gpu = self._afresh()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._on_gpu(args, kwargs)
@@ -164,6 +182,17 @@ def unused_name(wanted: str, parameters: inspect.Signature) -> str:
     return unused_name(f"{wanted}_", parameters) if wanted in parameters.parameters else wanted
 
 
+def is_variadic(parameters: inspect.Signature) -> bool:
+    return any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values())
+
+
+def spread_arguments(parameters: inspect.Signature, args: Sequence[Typed]) -> list[Typed]:
+    """From one value per parameter to one per argument, with the defaults filled in."""
+    frame = Frame.detached()
+    args = [frame.constant(x.type.value) if isinstance(x.type, types.Omitted) else x for x in args]
+    return [*args[:-1], *args[-1].members()] if is_variadic(parameters) else args
+
+
 def _unliteral(type_: NumbaType) -> NumbaType:
     if isinstance(type_, types.BaseAnonymousTuple):
         return types.Tuple([_unliteral(member) for member in type_])
@@ -174,8 +203,8 @@ def _generate(function: Function, context: Any, builder: Any, signature: Any, ar
     return emit_call(context, builder, function, signature, args)
 
 
-def _stub(name: str, parameters: inspect.Signature, compute: Any) -> Any:
-    """A function with these parameters that passes them all to `compute` in one tuple.
+def stub_for(name: str, parameters: inspect.Signature, compute: Any, as_tuple: bool = True) -> Any:
+    """A function with these parameters that passes them all to `compute`, perhaps in one tuple.
 
     The user's names go into the code object afterwards, so they are never read as source.
     """
@@ -185,7 +214,9 @@ def _stub(name: str, parameters: inspect.Signature, compute: Any) -> Any:
     ]
     namespace = {"compute": compute, "__name__": __name__}
     arguments = "".join(f"{p.name}, " for p in plain)
-    exec(f"def stub{inspect.Signature(plain)}: return compute(({arguments}))", namespace)
+    spread = ", ".join("*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in plain)
+    call = f"compute(({arguments}))" if as_tuple else f"compute({spread})"
+    exec(f"def stub{inspect.Signature(plain)}: return {call}", namespace)
     stub = namespace["stub"]
     names = {new.name: old.name for new, old in zip(plain, given)}
     variables = tuple(names[variable] for variable in stub.__code__.co_varnames)

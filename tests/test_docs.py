@@ -30,6 +30,10 @@ def test_the_claims_of_the_interface_page_hold():
     exec(compile(source, "docs/interface.md", "exec"), {})
 
 
+def test_the_claims_of_the_rules_page_hold():
+    exec(compile(snippets("docs/rules.md"), "docs/rules.md", "exec"), {})
+
+
 def test_the_garch_example_recovers_its_parameters():
     lines = output_of(str(ROOT / "examples/fit_garch.py")).splitlines()[1:]
     assert len(lines) == 3

@@ -37,6 +37,9 @@ class Activity:
     def is_active(self, value: Value) -> bool:
         return any(node in self.active for node in self._nodes([value]))
 
+    def is_varied(self, value: Value) -> bool:
+        return any(node in self.varied for node in self._nodes([value]))
+
     def has_shadow(self, value: Value) -> bool:
         """Whether it is an array that is active, or can take the place of one that is."""
         arrays = is_reference(value.type) and holds_floats(value.type)
@@ -56,6 +59,8 @@ class Activity:
             if is_float(target.type):
                 yield [source], [target]
         match op:
+            case ops.Apply(name="graft"):
+                yield [op.args[1]], [op.result]
             case ops.Apply() if op.name not in PIECEWISE_CONSTANT:
                 yield self._nodes(op.args), self._nodes(op.results)
             case ops.Cast() if not isinstance(op, ops.Bitcast):
@@ -78,7 +83,7 @@ class Activity:
                     r for r in op.results if holds_floats(r.type) or isinstance(r.type, ObjectType)
                 ]
                 yield self._nodes(op.args), [op]
-                yield [op], [*made, *self._nodes(op.effects().writes)]
+                yield [op], [*made, *self._nodes(op.written(besides=op.code.scratch))]
 
     def _shadowed_roots(self) -> set[Value]:
         """Roots that one value may point into all have shadows, or none has."""

@@ -113,6 +113,11 @@ class Call:
         self.packed_type = result.type
         return result.parts
 
+    def expand(self, outputs: slice) -> Function:
+        """Open up now the calls that these results need, for a look at what is inside."""
+        self.function = expand_active_calls(self.function, self.inputs, outputs)
+        return self.function
+
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
         function = lower_try(expand_active_calls(self.function, inputs, outputs))
         if self.lists or self.is_padded:

@@ -13,6 +13,7 @@ from ..differentiate.duals import nothing_like
 from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
 from ..differentiate.split import Sweeps, split_sweeps
+from ..frontend.custom_calls import has_reverse_rules
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Value
@@ -66,7 +67,7 @@ def over_batch(count: Value, body: Callable[[Value], None]) -> None:
 
 
 def pushforward(problem: Problem) -> Linearised | None:
-    """None if the function has effects, and its pullback has a state."""
+    """None if the function has effects, and its pullback has a state or may not be linear."""
     function, inputs, outputs = problem.function, problem.inputs, problem.outputs
     if can_run_again(function):
         floats = [k for k, x in enumerate(function.body.yields) if holds_floats(x.type)]
@@ -78,8 +79,7 @@ def pushforward(problem: Problem) -> Linearised | None:
 
         return Linearised(results, push)
     # The pullback is linear, so its own pullback pushes forward, and the effects stay on the tape.
-    sweeps = problem.split()
-    if sweeps.has_state:
+    if has_reverse_rules(function) or (sweeps := problem.split()).has_state:
         return None
     results, residuals = _forward_sweep(problem, sweeps)
     linear = pipeline.run(pipeline.BEFORE_DIFFERENTIATION, sweeps.reverse)

@@ -16,6 +16,8 @@ from ..cpu.pullbacks import PullbackType
 from ..differentiate.duals import nothing_like
 from ..dispatch import Derivative
 from ..frontend import models
+from ..frontend.custom_calls import has_reverse_rules
+from ..frontend.overrides import compiling
 from ..frontend.translate import Frame
 from ..frontend.values import NumbaType, Typed, part_types, split
 from ..ir import builder as b
@@ -59,18 +61,20 @@ class _Split:
         self.request, self.count = request, len(arg_types)
         self.reverse: Map
         kinds = [part for type_ in arg_types for part in part_types(type_)]
-        self.forward = b.function(
-            request.primal.name, kinds, lambda *x: self._sweep(split(arg_types, x))
-        )
+        with compiling(None):  # Pullbacks that were made with these rules may still be about.
+            self.forward = b.function(
+                request.primal.name, kinds, lambda *x: self._sweep(split(arg_types, x))
+            )
 
     def _sweep(self, args: Sequence[Typed]) -> Sequence[Value]:
         request = self.request
         self.call = call = Call(request.primal, args, request.chosen(len(args)))
         value_type = request.without_aux(call.result_type)
         request.primal.require_plain_result(value_type)
-        result, residuals = (
-            self._at_once() if isinstance(value_type, types.Float) else self._taped()
+        scales = isinstance(value_type, types.Float) and not has_reverse_rules(
+            call.expand(slice(1))
         )
+        result, residuals = self._at_once() if scales else self._taped()
         value = result.members()[0] if request.has_aux else result
         # A cotangent has to have the shape of the value, and a gradient that of its argument.
         outlines = [value, *(call.args[k] for k in call.chosen)]

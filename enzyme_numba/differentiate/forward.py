@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.activity import Activity
+from ..frontend.custom_calls import CustomCall
 from ..frontend.ruled_calls import RuledCall
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value, is_zero, zero
 from ..ir.types import holds_floats, is_float, is_reference
 from .contractions import contraction_products
+from .custom_forward import value_by_rule
 from .duals import WithShadows, zeros_like
 from .partials import partial
 from .rules import derive_tangents
@@ -26,7 +28,7 @@ def with_tangents(function: Function, inputs: Sequence[int], in_place: bool = Fa
     seeded = [body.args[k] for k in inputs]
     kept = [arg for arg in seeded if in_place and is_reference(arg.type)]
     activity = Activity(function, seeded, [*body.yields, *kept])
-    forward = _Forward(activity, contraction_products(function))
+    forward = _Forward(function, activity)
     written = set().union(*map(activity.aliases.written_by, body.ops))
     copies_seeds = not (in_place or written.isdisjoint(body.args))
 
@@ -50,9 +52,14 @@ def with_tangents(function: Function, inputs: Sequence[int], in_place: bool = Fa
 
 
 class _Forward(WithShadows):
-    def __init__(self, activity: Activity, exempt: set[Op]) -> None:
+    def __init__(self, function: Function, activity: Activity) -> None:
         super().__init__(activity)
-        self.exempt = exempt
+        self.function, self.exempt = function, contraction_products(function)
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, CustomCall) and op in self.activity.active:
+            return value_by_rule(op, self.function, self)
+        return super().visit(op)
 
     def has_dual(self, value: Value) -> bool:
         return self.activity.is_active(value) if is_float(value.type) else super().has_dual(value)

@@ -22,7 +22,9 @@ from ..ir.types import I64, ArrayType, Type, is_float
 from .caching import Mirror, plan_caches
 from .checkpoints import mark_loops, reverse_from_snapshots
 from .contractions import contraction_products
+from .custom_reverse import open_custom_calls
 from .duals import WithShadows, zeros_like
+from .grafts import remove_grafts
 from .partials import partial
 from .refilling import fills_of
 from .replay import plan_replay
@@ -51,6 +53,7 @@ def with_gradient(
         useful = [*(results[k] for k in places), *(args[k] for k in given)]
         return Activity(function, [args[k] for k in inputs], useful)
 
+    function = open_custom_calls(function, activity_in)
     function, shadows = _add_shadows(function, activity_in(function), arrays, given)
     body = function.body
     results = [body.yields[k] for k in places]
@@ -64,7 +67,7 @@ def with_gradient(
     wanted = (body.args[k] for k in inputs if k not in given)
     body.yields += tuple(sweep.adjoint(x) if is_float(x.type) else shadows[x] for x in wanted)
     plan_caches(sweep.mirrors, sweep.overwrites, sweep.escaping, set(shadows.values()))
-    return function
+    return remove_grafts(function)
 
 
 def _as_strided(type_: Type) -> Type:

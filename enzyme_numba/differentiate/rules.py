@@ -10,12 +10,13 @@ from numba import types
 
 from ..errors import refusal
 from ..frontend.casts import convert
+from ..frontend.custom_calls import Recorded
 from ..frontend.ruled_calls import NoDerivative, RuledCall
 from ..frontend.values import Typed, is_array
 from ..ir import builder as b
 from ..ir.core import Value, zero
 from ..ir.rewrite import Rewriter
-from ..ir.types import F64, holds_floats, is_float
+from ..ir.types import F64, ObjectType, holds_floats, is_float
 from ..library import arrays
 from ..passes import pipeline
 from ..passes.expand_calls import expand_active_calls
@@ -43,10 +44,13 @@ def derive_tangents(op: RuledCall, forward: WithShadows) -> None:
 
 
 @adjoint_of.register
-def _adjoint(op: RuledCall, sweep: ReverseSweep) -> None:
+def _adjoint(op: RuledCall | Recorded, sweep: ReverseSweep) -> None:
     def as_it_was(part: Value) -> Value:
         if not sweep.overwrites.after(op, part):
             return part
+        if isinstance(part.type, ObjectType):
+            reason = f"the reverse sweep needs this {part.type.handle}, which may have changed."
+            raise refusal(op.location, reason, "Use an array or a tuple.")
         with b.inserting(op.parent, op.parent.ops.index(op) + 1):
             return b.copy_of(part)
 
@@ -57,6 +61,11 @@ def _adjoint(op: RuledCall, sweep: ReverseSweep) -> None:
 
     operands, results = ([*map(as_it_was, parts)] for parts in (op.args, op.results))
     seeds, wanted = [*map(cotangent_of, op.results)], [*map(sweep.activity.is_active, op.args)]
+    if isinstance(op, Recorded):
+        given = [*operands[: len(operands) - len(results)], *map(_or_nothing, seeds, results)]
+        for at, amount in zip(op.inputs, Rewriter().inline(op.pull_back.body, given)):
+            sweep.add_cotangent(op.args[at], amount)
+        return
     with _refusing(op):
         amounts = (_pulled_back if op.rule.cotangents else _transposed)(
             op, operands, results, seeds, wanted

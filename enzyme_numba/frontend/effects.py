@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
 from numba import types
 
+from ..ir.core import Op, Value
+from ..ir.types import ObjectType, ScalarType
 from .values import NumbaType, is_array, is_number, is_singleton, members
 
 _TRUSTED_MODULES = ("numpy", "math", "cmath", "builtins", "_operator")
@@ -85,6 +87,24 @@ def call_effects(
         "draws": random,
         "reinterprets": name in _REINTERPRETERS,
     }
+
+
+def pointers_behind(parts: Iterable[Value]) -> list[Value]:
+    """The `.ctypes` of the arrays whose addresses these values may be, as in `a.ctypes.data`."""
+    found, unexplored = dict[Value, None](), [x for x in parts if _may_be_address(x)]
+    while unexplored:
+        if isinstance(op := unexplored.pop().owner, Op):
+            fresh = [x for x in op.operands if x not in found]
+            found.update(dict.fromkeys(fresh))
+            unexplored += filter(_may_be_address, fresh)
+    objects = ((x, x.type.handle) for x in found if isinstance(x.type, ObjectType))
+    return [x for x, kind in objects if isinstance(kind, types.ArrayCTypes)]
+
+
+def _may_be_address(value: Value) -> bool:
+    if isinstance(value.type, ObjectType):
+        return isinstance(value.type.handle, types.RawPointer | types.CPointer)
+    return isinstance(value.type, ScalarType) and value.type.kind in "iu"
 
 
 def attribute_effects(owner: NumbaType, name: str) -> dict[str, bool]:

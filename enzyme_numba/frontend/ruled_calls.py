@@ -39,14 +39,11 @@ class Rule:
 
     tangent: Callable[[Sequence[Typed], Typed, Sequence[Typed | None]], Typed]
     cotangents: Callable[[Sequence[Typed], Typed, Typed], Typed] | None = None
+    linear_in: int | None = None  # An argument in which the function itself is linear.
 
 
 @dataclass(eq=False)
-class RuledCall(ops.Opaque):
-    """A call that only reads its arguments, and returns numbers and new arrays."""
-
-    rule: Rule
-
+class TypedCall(ops.Opaque):
     def typed_args(self, parts: Sequence[Value]) -> list[Typed]:
         """The arguments, given a value for each of `args`. The callee is left out."""
         assert isinstance(self.code, NumbaCode)
@@ -57,37 +54,50 @@ class RuledCall(ops.Opaque):
         return Typed(self.code.result_type, tuple(parts))
 
 
-def ruled_call(callee: Typed, args: Sequence[Typed], rule: Rule, raises: bool) -> Typed:
+@dataclass(eq=False)
+class RuledCall(TypedCall):
+    """A call that only reads its arguments, and returns numbers and new arrays."""
+
+    rule: Rule
+
+
+def code_of_call(callee: Typed, args: Sequence[Typed], name: str) -> NumbaCode:
     signature = typing_context.resolve_function_type(callee.type, [arg.type for arg in args], {})
     operands, loc = [callee, *args], ir.unknown_loc
     target, *sources = (ir.Var(None, f"${k}", loc) for k in range(len(operands) + 1))
     call = ir.Expr.call(sources[0], sources[1:], (), loc)
     known = {source.name: operand.type for source, operand in zip(sources, operands)}
     body = TypedBody({}, known | {target.name: signature.return_type}, {call: signature}, None)
-    code = NumbaCode(
-        "a call with a rule",
+    return NumbaCode(
+        name,
         part_types(signature.return_type),
         writes=False,
         aliases=False,
         external=False,
-        raises=raises,
         has_rule=True,
         statement=ir.Assign(call, target, loc),
         body=body,
         error_model="numpy",
         lift=lambda operands: None,
     )
-    parts = tuple(part for operand in operands for part in operand.parts)
-    return Typed(signature.return_type, b.emit(RuledCall(code, parts, rule)))
+
+
+def ruled_call(callee: Typed, args: Sequence[Typed], rule: Rule, raises: bool) -> Typed:
+    code = code_of_call(callee, args, "a call with a rule")
+    owners = [k for k, operand in enumerate([callee, *args], -1) for _ in operand.parts]
+    code.raises = raises
+    code.linear_in = frozenset(at for at, k in enumerate(owners) if k == rule.linear_in)
+    parts = tuple(part for operand in (callee, *args) for part in operand.parts)
+    return Typed(code.result_type, b.emit(RuledCall(code, parts, rule)))
 
 
 def staged(function: Callable[..., Any]) -> Callable[..., Typed]:
-    """What emits the body of a plain Python function, on the `Typed` values that it is given.
+    """What emits the body of a Python function, on the `Typed` values that it is given.
 
     Its divisions are IEEE. That is not an option of `njit` here, because Numba would compile the
     library functions that it calls again, for seconds, under any options but the user's.
     """
-    jitted = njit(function)
+    jitted = function if isinstance(function, CPUDispatcher) else njit(function)
 
     def emit(*args: Typed) -> Typed:
         with warnings.catch_warnings():

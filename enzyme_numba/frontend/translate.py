@@ -29,6 +29,7 @@ from .inference import (
     typing_context,
 )
 from .models import ATTRIBUTES, MODELS, REFUSALS, REWRITES, Call, Deferred, Model
+from .overrides import override_of
 from .recursion import emit_recursion
 from .reflection import emit_reflection
 from .statements import NumbaCode, operand_names
@@ -47,8 +48,8 @@ from .values import (
 )
 
 _WAY_OUT = (
-    "Write it with loops or with other functions, or pass its inputs through `stop_gradient` if no"
-    " gradient should flow through it."
+    "Write it with loops or with other functions, give it a rule with `custom_jvp` or `custom_vjp`,"
+    " or pass its inputs through `stop_gradient` if no gradient should flow through it."
 )
 _OTHER_CALLS = {
     types.ExternalFunctionPointer: "the call to a C function",
@@ -84,6 +85,8 @@ def inline(
         if not hasattr(dispatcher, "stage"):
             raise NotModelled("it runs in object mode")
         return dispatcher.stage(args)
+    if custom := override_of(dispatcher.py_func):
+        return custom.stage(args)
     arg_types = tuple(arg.type for arg in args)
     body = typer_for(dispatcher).body(arg_types, return_type)
     if any(isinstance(type_, types.RecursiveCall) for type_ in body.types.values()):
@@ -265,6 +268,8 @@ class _Statement:
         parts = tuple(
             p for name in operand_names(self.statement) for p in self.operands[name].parts
         )
+        if code.external and (pointers := effects.pointers_behind(parts)):
+            code.writes, parts = True, (*parts, *pointers)
         source = getattr(self.statement, "value", None)
         kind = ops.Global if isinstance(source, ir.Const | ir.Global | ir.FreeVar) else ops.Opaque
         return Typed(self.result_type, b.emit(kind(code, parts)))

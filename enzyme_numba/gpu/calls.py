@@ -11,6 +11,7 @@ from numba import types
 from numba.core import ir
 
 from ..errors import refusal
+from ..frontend.custom_calls import CustomCall
 from ..frontend.statements import NumbaCode, operand_names
 from ..frontend.values import is_real, split
 from ..ir import builder as b
@@ -18,7 +19,7 @@ from ..ir import ops
 from ..ir.core import TRUE, Function, Value
 from ..ir.ops.opaque import TRY
 from ..ir.rewrite import Rewriter
-from ..ir.types import Type
+from ..ir.types import Type, is_reference
 from ..passes.expand_calls import expand_every_call
 
 _WAY_OUT = "Write it with loops or with other functions."
@@ -52,9 +53,15 @@ def without_numba_code(function: Function) -> Function:
     for op in function.body.find(ops.Opaque):
         if op.code is TRY:
             raise refusal(op.location, "cannot run `try` on the GPU.", "Use `if` instead.")
+        if isinstance(op, CustomCall) and op.body and _is_on_numbers(op):
+            continue  # Its rule or its body will take its place.
         if isinstance(op.code, NumbaCode) and not isinstance(op, ops.Global):
             Rewriter.replace(op, lambda: _as_call(op))
     return function
+
+
+def _is_on_numbers(op: ops.Opaque) -> bool:
+    return not any(is_reference(value.type) for value in (*op.args, *op.results))
 
 
 def _as_call(op: ops.Opaque) -> Sequence[Value]:

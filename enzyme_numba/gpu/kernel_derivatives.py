@@ -15,6 +15,7 @@ from ..activities import Forward, Mode
 from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
 from ..differentiate.unset_factors import zero_unset_factors
+from ..frontend.custom_calls import CustomCall
 from ..frontend.values import NumbaType, part_types, split
 from ..ir import builder as b
 from ..ir.core import ONE, Function, Value
@@ -24,11 +25,13 @@ from ..passes.dead_code import drop_writes_to
 from ..passes.expand_calls import expand_active_calls
 from ..passes.gpu.pipeline import KERNEL_BEFORE_DIFFERENTIATION
 from ..passes.gpu.user_atomics import resolve_active_atomics
+from ..passes.inline_custom_calls import inline_custom_calls
 from ..passes.overlap_guard import guard_against_overlap
 from ..passes.weak_zero import weaken_zeros
 from ..primal import Primal
 from ..structures import overlap_groups
-from .frontend.launches import emit_launch
+from .calls import without_numba_code
+from .frontend.launches import emit_launch, without_checks
 from .frontend.stand_ins import device_version, source_of
 from .program import Program
 
@@ -89,7 +92,7 @@ def compiled(request: KernelRequest) -> Program:
     options, mode, parameters = request[:3]
     owners = dict(enumerate(owners_of(parameters), CONFIGURATION))
     function = _launching(request)
-    args = function.body.args
+    args, has_rules = function.body.args, bool(function.body.find(CustomCall))
     inputs = [
         at for at, k in owners.items() if parameters[k].is_active and holds_floats(args[at].type)
     ]
@@ -103,6 +106,8 @@ def compiled(request: KernelRequest) -> Program:
             function = with_gradient(zero_unset_factors(function), inputs, in_place=True)
         function = pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
         function = function if options.strong_zero else weaken_zeros(function)
+    if has_rules:
+        function = without_numba_code(inline_custom_calls(function, without_checks))
     if unneeded:
         drop_writes_to([function.body.args[at] for at in unneeded], function)
     shadows = [owners[at] for at in (inputs if mode is Forward else arrays)]

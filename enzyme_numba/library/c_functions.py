@@ -19,6 +19,7 @@ from numba.core.ccallback import CFunc
 
 from ..frontend.casts import convert
 from ..frontend.models import Call, model
+from ..frontend.overrides import override_of
 from ..frontend.statements import NumbaCode
 from ..frontend.translate import inline
 from ..frontend.values import NotModelled, NumbaType, Typed
@@ -79,6 +80,8 @@ def _body_of(function: Any) -> Any:
 @model(types.FunctionType)
 def jitted_function(call: Call, callee: Typed, *args: Typed) -> Typed:
     target = _target(callee)
+    if isinstance(target, CFunc) and (custom := override_of(id(target))):
+        return convert(custom.stage([*map(convert, args, callee.type.signature.args)]), call.result)
     target = _body_of(target) if isinstance(target, CFunc) else target
     if not (call.lifting and hasattr(target, "py_func")):
         raise NotModelled
@@ -119,9 +122,20 @@ def _primitives_by_address() -> dict[int, tuple[str, NumbaType]]:
 
 @model(types.ExternalFunctionPointer, types.ExternalFunction, types.FunctionType)
 def c_function(call: Call, callee: Typed, *args: Typed) -> Typed:
-    """A function that is declared with types other than its own is not the one that we know."""
+    """A user's rule for another binding of the function counts only where we have none."""
     address, signature = _address_and_signature(callee)
     given = [*map(convert, args, signature.args)]
+    if not (custom := override_of(id(_target(callee)))):
+        with suppress(NotModelled), b.undone_on_error():
+            return _known_function(call, address, signature, given)
+        custom = override_of(address)
+    if not custom or custom.c_signature != signature:
+        raise NotModelled
+    return custom.stage(given)
+
+
+def _known_function(call: Call, address: int, signature: Any, given: Sequence[Typed]) -> Typed:
+    """A function that is declared with types other than its own is not the one that we know."""
     if known := _primitives_by_address().get(address):
         name, type_ = known
         if signature != type_(*[type_] * PRIMITIVES[name].arity):

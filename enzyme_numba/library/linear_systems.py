@@ -37,7 +37,7 @@ def _solve_cotangents(a: Array, b: Array, x: Array, weights: Array) -> tuple[Arr
 
 
 @rewrite(np.linalg.solve)
-@matrix_rule(_solve_tangent, _solve_cotangents)
+@matrix_rule(_solve_tangent, _solve_cotangents, linear_in=1)
 def solve(a: Array, b: Array) -> Array:
     return np.linalg.solve(a, b)
 

@@ -19,7 +19,7 @@ _BLOCK = 64  # Rows that a triangular solve takes at a time.
 
 
 def matrix_rule(
-    tangent: Code, cotangents: Code | None = None, real_only: str = ""
+    tangent: Code, cotangents: Code | None = None, real_only: str = "", linear_in: int | None = None
 ) -> Callable[[Code], Any]:
     """Decorates a function of arrays and options, which have no tangents, with its rules.
 
@@ -39,7 +39,7 @@ def matrix_rule(
         return emit_tangent(*args, result, *dense)
 
     reverse = emit_cotangents and (lambda args, *rest: emit_cotangents(*args, *rest))
-    return lambda function: RuledFunction(function, Rule(forward, reverse))
+    return lambda function: RuledFunction(function, Rule(forward, reverse, linear_in))
 
 
 @njit

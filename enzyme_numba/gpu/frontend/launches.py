@@ -47,7 +47,7 @@ def emit_launch(
 
     arg_types, parts = [arg.type for arg in args], [part for arg in args for part in arg.parts]
     thread = b.function(kernel.name, [part.type for part in parts], one_thread)
-    thread = pipeline.run([without_numba_code, _without_checks], thread)
+    thread = pipeline.run([without_numba_code, without_checks], thread)
     _refuse_half_precision(thread)
 
     def body(*index: Value) -> None:
@@ -64,7 +64,7 @@ def emit_launch(
     _refuse_reinterpreted_memory(launch)
 
 
-def _without_checks(function: Function) -> Function:
+def without_checks(function: Function) -> Function:
     """As in Numba, a kernel checks no index and no divisor."""
 
     class Trusting(Rewriter):

@@ -21,6 +21,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, find_topo_order
 from numba.extending import is_jitted, type_callable
 
+from ...custom.functions import CustomFunction
 from ...errors import refusal
 from ...frontend.inference import TypeOnly, Typer, is_kernel
 from ...frontend.models import Model, model
@@ -58,6 +59,8 @@ def source_of(function: Any) -> Any:
 
 def _is_device_function(candidate: Any) -> bool:
     """Whether it is compiled from its own Python body when a kernel calls it."""
+    if isinstance(candidate, CustomFunction):
+        return False
     if not inspect.isfunction(candidate):
         return is_kernel(candidate) or (
             is_jitted(candidate) and inspect.isfunction(candidate.py_func)

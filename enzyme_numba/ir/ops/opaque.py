@@ -25,6 +25,10 @@ class Foreign:
     # What it does to lists that have been opened into arrays, if it is one of their basic ops.
     on_opened_lists: Callable[[Sequence[Value]], Any] | None = None
     has_rule: bool = False  # It is differentiated as a whole, by a hand-written rule.
+    # These hold places among the operands.
+    spared: frozenset[int] = frozenset()  # It never writes to them.
+    scratch: frozenset[int] = frozenset()  # What it writes to them has no derivative.
+    linear_in: frozenset[int] = frozenset()
     catches: bool = False  # It never raises, and its first result says whether it would have.
     way_out: str = ""  # What to tell a user who needs its derivative.
 
@@ -50,8 +54,12 @@ class Opaque(Op):
 
     def effects(self) -> Effects:
         references = tuple(arg for arg in self.args if is_reference(arg.type))
-        writes = references if self.code.writes else ()
-        return Effects(references, writes, self.code.raises, self.code.external)
+        return Effects(references, self.written(), self.code.raises, self.code.external)
+
+    def written(self, besides: frozenset[int] = frozenset()) -> tuple[Value, ...]:
+        safe = self.code.spared | besides
+        exposed = (arg for at, arg in enumerate(self.args) if self.code.writes and at not in safe)
+        return tuple(arg for arg in exposed if is_reference(arg.type))
 
 
 @dataclass(eq=False)

@@ -1,0 +1,1 @@
+"""Compares derivatives with finite differences. Nothing else in the package takes any."""

@@ -1,0 +1,1 @@
+"""Derivatives that the user supplies, or that follow from an equation."""
