@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,12 @@ from numba.np.numpy_support import as_dtype
 
 from ..errors import UnsupportedError
 from ..frontend.values import NumbaType, fields_of, is_number, is_singleton
-from .arrays import DeviceArray, Layout, Uploads, device_array, layout_of
+from .arrays import DeviceArray, Layout, Uploads, device_array, known_array, layout_of
 from .devices import Queue
+
+# Each is told the arguments, the written arrays and the queue of every call that users make.
+WATCHERS: list[Callable[[Sequence[Any], Sequence[DeviceArray], Queue], None]] = []
+_NUMBERS = int, float, np.number, np.bool_
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -25,8 +29,15 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, value)
+    if not isinstance(value, tuple) or isinstance(value, DeviceArray):
+        return [value]
+    found = []
+    for member in value:
+        found += (
+            leaves(member)
+            if isinstance(member, tuple) and type(member) is not DeviceArray
+            else [member]
+        )
     return found
 
 
@@ -40,18 +51,23 @@ class OnDevice:
     def __init__(self, given: Sequence[Any], queue: Queue) -> None:
         self.host: list[Any] = []
         self.queue, self.was_given_any = queue, False  # Whether any was on the device.
-        self.values = [map_leaves(self._described, value) for value in given]
+        self.values = [self._described(value) for value in given]
         if self.host:
             self.uploads = Uploads(self.host, queue)
             self.origins: dict[int, Any] = {}
             self.values = [map_leaves(self._uploaded, value) for value in self.values]
 
     def _described(self, value: Any) -> Any:
+        if value is None or isinstance(value, _NUMBERS):
+            return value
+        if found := known_array(value):
+            self.was_given_any = True
+            return found
         if isinstance(value, np.ndarray | np.void):
             self.host.append(np.asarray(value))
             return value
-        if isinstance(value, int | float | np.generic):
-            return value
+        if isinstance(value, tuple) and not isinstance(value, DeviceArray):
+            return map_leaves(self._described, value)
         value = getattr(value, "value", value) if hasattr(value, "to_device") else value
         found = (
             self._described(value)
@@ -71,6 +87,10 @@ class OnDevice:
         copy = Record(*copy) if isinstance(value, np.void) else copy
         self.origins[id(copy)] = np.asarray(value)
         return copy
+
+    def announce(self, written: Sequence[DeviceArray]) -> None:
+        for watcher in WATCHERS:
+            watcher(self.values, written, self.queue)
 
     def copy_back(self, written: Sequence[DeviceArray]) -> None:
         for array in written if self.host else ():
@@ -114,24 +134,34 @@ def _array_type(dtype: np.dtype[Any], ndim: int, order: str, readonly: bool) -> 
     return type_
 
 
-def parts_of(value: Any, type_: NumbaType, queue: Queue) -> list[Any]:
-    if isinstance(value, DeviceArray):
-        parts: list[Any] = []
-        for start, dtype, size, rest in _array_parts(value.layout, getattr(type_, "layout", "A")):
-            if (value.address + start) % dtype.itemsize:
-                raise UnsupportedError(_MISALIGNED)
-            parts += queue.buffer_at(value.address + start, dtype, size, value.owner), *rest
-        return parts
+def parts_of(value: Any, type_: NumbaType, queue: Queue) -> Sequence[Any]:
     if isinstance(type_, types.BaseTuple):
         return [part for pair in zip(value, type_) for part in parts_of(*pair, queue)]
-    if isinstance(type_, types.Complex):
-        number = as_dtype(type_).type(value)
-        return [number.real, number.imag]
+    return feeder_for(value, type_)(value, queue)
+
+
+def feeder_for(leaf: Any, type_: NumbaType) -> Callable[[Any, Queue], Sequence[Any]]:
+    """What gives the parts of any value of this type, and with this layout."""
+    if isinstance(leaf, DeviceArray):
+        return partial(_buffers, _array_parts(leaf.layout, getattr(type_, "layout", "A")))
     if is_number(type_):
-        return [_scalar_class(type_)(value)]
+        kind = _scalar_class(type_)
+        if isinstance(type_, types.Complex):
+            return lambda value, queue: (kind(value).real, kind(value).imag)
+        return lambda value, queue: (kind(value),)
     if is_singleton(type_):
-        return []
+        return lambda value, queue: ()
     raise TypeError(f"the GPU cannot take {type_}. Pass numbers, arrays, or tuples of them.")
+
+
+def _buffers(fields: Sequence[Any], array: DeviceArray, queue: Queue) -> list[Any]:
+    parts = []
+    for start, dtype, size, rest in fields:
+        if (address := array.address + start) % dtype.itemsize:
+            raise UnsupportedError(_MISALIGNED)
+        parts.append(queue.buffer_at(address, dtype, size, array.owner))
+        parts += rest
+    return parts
 
 
 _MISALIGNED = (

@@ -13,6 +13,7 @@ import numpy as np
 from .devices import Queue
 
 _ALIGNMENT = 16
+_NOTE, _NOTHING = "_enzyme_numba", dict[str, Any]()
 
 
 class Layout(NamedTuple):
@@ -74,10 +75,18 @@ def _as_it_lies(array: Any, owner: Any) -> DeviceArray:
     return DeviceArray(array.ctypes.data, layout, owner, not array.flags.writeable)
 
 
+def known_array(value: Any) -> DeviceArray | None:
+    """One of Numba's that was seen before, and has no stream to wait for. Those never move."""
+    known = getattr(value, "__dict__", _NOTHING).get(_NOTE)
+    return DeviceArray(known[0], known[1], value, known[2]) if known and not value.stream else None
+
+
 def device_array(value: Any, queue: Queue) -> DeviceArray | None:
     """The array, once the queue may use it, or None if `value` is not on the device."""
     if isinstance(value, DeviceArray):
         return value
+    if found := known_array(value):
+        return found
     if isinstance(simulated := getattr(value, "_ary", None), np.ndarray):
         return _as_it_lies(simulated, value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
@@ -90,6 +99,8 @@ def device_array(value: Any, queue: Queue) -> DeviceArray | None:
     dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
     strides, (address, readonly) = interface.get("strides"), interface["data"]
     layout = layout_of(tuple(interface["shape"]), strides and tuple(strides), dtype)
+    if type(value).__name__ == "DeviceNDArray":
+        vars(value)[_NOTE] = address or 0, layout, readonly
     return DeviceArray(address or 0, layout, value, readonly)
 
 
@@ -142,6 +153,7 @@ class Uploads:
     def __init__(self, arrays: Sequence[Any], queue: Queue) -> None:
         self.queue = queue
         self.mirror = Mirror((_as_it_lies(x, x).span for x in arrays), queue).filled()
+        queue.finish()  # A copy from pinned memory would still be reading it when we return.
 
     def __getitem__(self, array: Any) -> DeviceArray:
         return self.mirror[_as_it_lies(array, array)]

@@ -51,10 +51,11 @@ class GpuFunction:
         arg_types = tuple([type_of(value, exact=True) for value in on_device.values])
         program, result_type, written = self.compiled.get(arg_types) or self._compile(arg_types)
         parts = [x for pair in zip(on_device.values, arg_types) for x in parts_of(*pair, queue)]
+        given = leaves(tuple(on_device.values)) if written else []
+        changed = [given[k] for k in written if not given[k].readonly]
+        on_device.announce(changed)
         result = value_from(iter(program(queue, parts)), result_type, queue)
-        if written and on_device.host:
-            given = leaves(tuple(on_device.values))
-            on_device.copy_back([given[k] for k in written if not given[k].readonly])
+        on_device.copy_back(changed)
         return map_leaves(lambda x: _for_user(x, on_device.was_given_any, queue), result)
 
     @global_compiler_lock

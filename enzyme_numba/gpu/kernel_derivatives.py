@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -18,7 +18,8 @@ from ..differentiate.unset_factors import zero_unset_factors
 from ..frontend.custom_calls import CustomCall
 from ..frontend.values import NumbaType, part_types, split
 from ..ir import builder as b
-from ..ir.core import ONE, Function, Value
+from ..ir.core import ONE, Function, Op, Value
+from ..ir.rewrite import Rewriter
 from ..ir.types import I64, ObjectType, holds_floats, is_reference
 from ..passes import pipeline
 from ..passes.dead_code import drop_writes_to
@@ -45,8 +46,7 @@ class Parameter(NamedTuple):
     same_as: int | None = None  # An earlier argument that is the very same array, shadow and all.
 
 
-@dataclass(frozen=True)
-class KernelOptions:
+class KernelOptions(NamedTuple):
     kernel: Any
     strong_zero: bool = True
     fastmath: bool = False
@@ -54,7 +54,7 @@ class KernelOptions:
 
     @staticmethod
     def of(kernel: Any, given: dict[str, Any]) -> KernelOptions:
-        known = [field.name for field in fields(KernelOptions)[1:]]
+        known = KernelOptions._fields[1:]
         if unknown := given.keys() - known:
             raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(known)}")
         if (limit := given.get("tape_limit")) is not None and operator.index(limit) < 1:
@@ -88,7 +88,8 @@ def owners_of(parameters: Sequence[Parameter]) -> list[int]:
 
 @cache
 @global_compiler_lock
-def compiled(request: KernelRequest) -> Program:
+def compiled(request: KernelRequest) -> tuple[Program, Program]:
+    """The launch, and what refuses arguments that overlap. Both take the same parts."""
     options, mode, parameters = request[:3]
     owners = dict(enumerate(owners_of(parameters), CONFIGURATION))
     function = _launching(request)
@@ -111,8 +112,20 @@ def compiled(request: KernelRequest) -> Program:
     if unneeded:
         drop_writes_to([function.body.args[at] for at in unneeded], function)
     shadows = [owners[at] for at in (inputs if mode is Forward else arrays)]
-    function = guard_against_overlap(function, _overlap_groups(request, shadows))
-    return Program(function, options.fastmath, options.tape_limit)
+    body, work = function.body, set(function.body.ops)
+    guard_against_overlap(function, _overlap_groups(request, shadows))
+    checks = list(takewhile(lambda op: op not in work, body.ops))
+
+    def only(some_ops: Sequence[Op], results: Sequence[Value]) -> Program:
+        def copy(*args: Value) -> Sequence[Value]:
+            copier = Rewriter(dict(zip(body.args, args)))
+            copier.run(some_ops)
+            return copier.all(results)
+
+        part = b.function(function.name, [arg.type for arg in body.args], copy)
+        return Program(part, options.fastmath, options.tape_limit)
+
+    return only(body.ops[len(checks) :], body.yields), only(checks, ())
 
 
 def _launching(request: KernelRequest) -> Function:

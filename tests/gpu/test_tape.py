@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba import cuda
 
-from enzyme_numba import Active, Tape, UnsupportedError
+from enzyme_numba import Active, Duplicated, Reverse, Tape, UnsupportedError, autodiff
 
 N, STEPS = 20, 5
 RNG = np.random.default_rng(0)
@@ -132,6 +132,7 @@ def test_arrays_may_change_before_the_backward_pass():
     u, total = cuda.to_device(START), cuda.to_device(np.zeros(1))
     with Tape(u) as tape:
         add_squares[1, 32](u, total)
+    autodiff(Reverse, relax)[1, 32](Duplicated(u, cuda.to_device(START)))
     u.copy_to_device(WEIGHTS)
     np.testing.assert_allclose(tape.gradient(total)[0].copy_to_host(), 2 * START)
 
@@ -170,6 +171,8 @@ def test_mistakes_are_named():
             add_squares[1, 32](u, np.zeros(1))
         with pytest.raises(ValueError, match="one of the sources"):
             diffuse[1, 32](u, u, cuda.device_array(N), Active(0.1))
+        with pytest.raises(UnsupportedError, match="cannot follow a derivative"):
+            autodiff(Reverse, relax)[1, 32](Duplicated(u, cuda.to_device(START)))
         with pytest.raises(RuntimeError, match="nested"), Tape(u):
             pass
     with pytest.raises(ValueError, match="shape"):

@@ -8,7 +8,7 @@ import numpy as np
 from numba import cuda
 
 from ..arrays import DeviceArray
-from ..launching import Configuration
+from ..plans import Configuration
 
 _THREADS = 256
 

@@ -14,10 +14,8 @@ from ...ir import builder as b
 from ...ir import ops
 from ...ir.core import Constant, Op, Value
 from ...ir.rewrite import Recomputer
-from ..arrays import DeviceArray
 from ..devices import Queue
-from ..kernel_derivatives import CONFIGURATION, owners_of
-from ..launching import Launch
+from ..plans import Launch
 from ..program import Program
 
 Footprint = dict[int, set[int]]  # For some axes, the only indices that are used along them.
@@ -64,7 +62,8 @@ class _Indices:
         on_host = Recomputer(lambda value: isinstance(value, Constant) or value in args)
         found = {}
         for axis, indices in enumerate(zip(*(op.indices for op in accesses))):
-            if accesses == users and all(map(on_host.can_make, indices)):
+            moves = not all(isinstance(index, Constant) for index in indices)
+            if moves and accesses == users and all(map(on_host.can_make, indices)):
                 found[axis] = list(range(len(self.wanted), len(self.wanted) + len(indices)))
                 self.wanted += indices
         return found
@@ -73,14 +72,14 @@ class _Indices:
 _indices = cache(_Indices)
 
 
-def footprints(launch: Launch, queue: Queue, writing: bool) -> list[tuple[DeviceArray, Footprint]]:
-    """Of the arguments, not their shadows."""
-    indices = _indices(launch.program, writing)
+def footprints(launch: Launch, queue: Queue, writing: bool) -> list[tuple[int, Footprint]]:
+    """By leaf."""
+    indices = _indices(launch.plan.program, writing)
     values = indices.program(queue, launch.parts(queue)) if indices.wanted else []
-    end = CONFIGURATION + len(owners_of(launch.parameters))
     return [
-        (array, {axis: {int(values[k]) for k in places} for axis, places in axes.items()})
+        (
+            launch.plan.leaf_at[position],
+            {axis: {int(values[k]) for k in ks} for axis, ks in axes.items()},
+        )
         for position, axes in indices.places.items()
-        if position < end
-        for array in launch.arrays_at({position})
     ]

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 from numba import config, cuda
 
+from ..arguments import WATCHERS
+
 _in_hook: ContextVar[bool] = ContextVar("in_hook", default=False)
 Proceed = Callable[[], Any]  # Does what Numba would have done.
 
@@ -17,6 +19,7 @@ class Listener(Protocol):
     def launch(self, proceed: Proceed, kernel: Any, configuration: Any, args: Any) -> None: ...
     def assign(self, proceed: Proceed, target: Any, source: Any, stream: Any) -> None: ...
     def read(self, array: Any) -> None: ...
+    def unseen_call(self, arrays: Any, written: Any, queue: Any) -> None: ...
 
 
 def _hook(owner: type, name: str, listen: Callable[..., Any]) -> None:
@@ -63,6 +66,7 @@ def install(listener: Listener) -> None:
             listener.read(array)
         return found
 
+    WATCHERS.append(listener.unseen_call)
     if config.ENABLE_CUDASIM:
         arrays = cuda.devicearray.FakeCUDAArray
         _hook(cuda.simulator.kernel.FakeCUDAKernel, "__call__", simulated_launch)

@@ -30,9 +30,10 @@ class MemoryMap(Generic[Item]):
     """An item for each of some arrays, which are kept in groups whose ranges of bytes are apart."""
 
     def __init__(self) -> None:
+        self.items: dict[Any, Item] = {}
         self.lows: list[int] = []
         self.highs: list[int] = []
-        self.groups: list[dict[Any, tuple[DeviceArray, Item]]] = []
+        self.groups: list[dict[Any, DeviceArray]] = []
 
     def _near(self, array: DeviceArray) -> slice:
         low, high = array.span
@@ -40,17 +41,17 @@ class MemoryMap(Generic[Item]):
         return slice(start, max(bisect_left(self.lows, high), start) if low < high else start)
 
     def get(self, array: DeviceArray) -> Item | None:
-        found = (group.get(key_of(array)) for group in self.groups[self._near(array)])
-        return next((entry[1] for entry in found if entry), None)
+        return self.items.get(key_of(array))
 
     def __setitem__(self, array: DeviceArray, item: Item) -> None:
         near, (low, high) = self._near(array), array.span
         if low == high:
             return
+        self.items[key_of(array)] = item
         merged, *others = self.groups[near] or [{}]
         for group in others:
             merged |= group
-        merged[key_of(array)] = array, item
+        merged[key_of(array)] = array
         self.lows[near], self.highs[near] = (
             [min([low, *self.lows[near]])],
             [max([high, *self.highs[near]])],
@@ -58,16 +59,23 @@ class MemoryMap(Generic[Item]):
         self.groups[near] = [merged]
 
     def __delitem__(self, array: DeviceArray) -> None:
+        del self.items[key_of(array)]
         for group in self.groups[self._near(array)]:
             del group[key_of(array)]
 
     def overlapping(self, array: DeviceArray) -> list[Item]:
         groups = self.groups[self._near(array)]
-        return [item for group in groups for other, item in group.values() if overlap(array, other)]
+        return [
+            self.items[k] for group in groups for k, other in group.items() if overlap(array, other)
+        ]
 
     def __contains__(self, array: DeviceArray) -> bool:
         """Whether it shares memory with any of the arrays."""
         return self.get(array) is not None or bool(self.overlapping(array))
+
+    def add(self, array: DeviceArray, item: Item) -> None:
+        if key_of(array) not in self.items:
+            self[array] = item
 
     def spans(self) -> list[tuple[int, int]]:
         return list(zip(self.lows, self.highs))

@@ -12,7 +12,8 @@ from ...activities import Active
 from ..arguments import OnDevice, leaves, map_leaves
 from ..arrays import DeviceArray, Mirror, device_array, to_host
 from ..devices import Queue, queue_class
-from ..launching import Argument, Launch, gradient_like
+from ..launching import gradient_like
+from ..plans import Argument, Launch
 from . import copies, hooks
 from .recorder import RECORDER, Take, options_for
 from .recording import Recording
@@ -95,6 +96,6 @@ def _add(shadow: DeviceArray, seed: Any, queue: Queue, stream: Any) -> None:
         (source,) = OnDevice([np.asarray(seed, shadow.layout.dtype)], queue).values
     copies.require_broadcast(source.layout.shape, shadow)
     arguments = [Argument(shadow), Argument(source)]
-    Launch(options_for(copies.add, ()), None, copies.over_elements(shadow, stream), arguments).run(
-        queue
-    )
+    Launch.of(
+        options_for(copies.add, ()), None, copies.over_elements(shadow, stream), arguments
+    ).run(queue)

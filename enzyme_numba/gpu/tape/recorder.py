@@ -16,10 +16,10 @@ from ...activities import Active
 from ...errors import UnsupportedError, refusal
 from ...ir.core import Location
 from ..arguments import OnDevice, leaves
-from ..arrays import device_array
+from ..arrays import DeviceArray, device_array
 from ..devices import Queue, queue_class
 from ..kernel_derivatives import KernelOptions
-from ..launching import Argument, Configuration, Launch
+from ..plans import Argument, Configuration, Launch
 from . import copies
 from .footprints import footprints
 from .hooks import Proceed
@@ -82,6 +82,19 @@ class Recorder:
         kernel = copies.assign if is_array else copies.fill
         self._record(proceed, kernel, copies.over_elements(array, stream), [target, source])
 
+    def unseen_call(
+        self, arrays: Sequence[DeviceArray], written: Sequence[DeviceArray], queue: Queue
+    ) -> None:
+        """One of our own programs is about to run, outside of any recording."""
+        if (take := self.take.get()) and take.recording.concerns(arrays):
+            reason = 'a tape cannot follow a derivative, or a function with `target="cuda"`.'
+            raise refusal(
+                _users_line(), reason, "Call it after the block, or write it as a kernel."
+            )
+        for recording in self.recordings:
+            for array in written:
+                recording.versions.before_write(array, {}, queue)
+
     def read(self, array: Any) -> None:
         if (take := self.take.get()) and self._concerns(take, [array], queue_class()()):
             take.left_for_host = take.left_for_host or _users_line()
@@ -106,13 +119,13 @@ class Recorder:
         assert take
         queue = queue_class()(configuration.stream)
         numbers = [arg for arg in given if isinstance(arg, Active)]
-        if not {*map(id, numbers)} <= {*map(id, take.numbers)}:
+        if numbers and not {*map(id, numbers)} <= {*map(id, take.numbers)}:
             raise ValueError("an `Active` number has to be one of the sources of the tape")
         on_device = OnDevice([x.value if isinstance(x, Active) else x for x in given], queue)
         matters = bool(numbers) or take.recording.concerns(on_device.values)
         try:
             arguments = [Argument(value) for value in on_device.values]
-            plain = Launch(options_for(kernel, take.options), None, configuration, arguments)
+            plain = Launch.of(options_for(kernel, take.options), None, configuration, arguments)
         except (UnsupportedError, TypingError):
             if matters:
                 raise
@@ -121,7 +134,7 @@ class Recorder:
             take.require_no_detour()
             take.recording.note(plain, given, on_device, queue)
         take.streams[getattr(queue, "handle", 0)] = configuration.stream
-        written = footprints(plain, queue, writing=True)
+        written = [(plain.leaves[k], x) for k, x in footprints(plain, queue, writing=True)]
         for recording in self.recordings:
             for array, footprint in written:
                 recording.versions.before_write(array, footprint, queue)
