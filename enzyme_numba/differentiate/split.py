@@ -9,10 +9,11 @@ from ..analysis.aliasing import Aliases
 from ..analysis.escapes import base_of
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Constant, Function, Op, Value
+from ..ir.core import FALSE, Constant, Function, Op, Value
 from ..ir.rewrite import Rewriter
 from ..ir.types import ArrayType, ObjectType
 from ..passes import pipeline
+from .residuals import Overlaps
 from .reverse import with_gradient
 
 
@@ -55,6 +56,9 @@ def split_sweeps(
     ]
     reread = set().union(*map(aliases.read_by, second)) if exposed is not None else set()
     written = set().union(*map(aliases.written_by, first))
+    changed = set().union(*map(aliases.written_by, second))
+    overlaps = Overlaps(residuals, aliases, changed)
+    kept = [*residuals, FALSE] if overlaps.places else residuals
 
     def is_reread(value: Value) -> bool:
         return isinstance(value.type, ArrayType) and not reread.isdisjoint(aliases.roots[value])
@@ -71,19 +75,19 @@ def split_sweeps(
         results = (
             b.copy_of(copier[x]) if is_reread(x) else copier[x] for x in body.yields[:result_count]
         )
-        return [*results, *copier.all(residuals)]
+        return [*results, *copier.all(kept)]
 
     def reverse(*given: Value) -> Sequence[Value]:
         copier = Rewriter()
-        copier.copies.update(zip([*residuals, *seeds], given))
+        own = overlaps.shown(given, given[len(residuals)]) if overlaps.places else given
+        copier.copies.update((*zip(residuals, own), *zip(seeds, given[len(kept) :])))
         copier.run(second)
         return copier.all(gradients)
 
-    changed = set().union(*map(aliases.written_by, second))
     return Sweeps(
         b.function(function.name, [arg.type for arg in body.args[:count]], forward),
-        b.function(function.name, [value.type for value in (*residuals, *seeds)], reverse),
-        len(residuals),
+        b.function(function.name, [value.type for value in (*kept, *seeds)], reverse),
+        len(kept),
         not changed.isdisjoint(aliases.reach(residuals)),
     )
 

@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numba import njit, prange
+from numba.extending import register_jitable
 from references import assert_derivatives, differences
 
 from enzyme_numba import (
@@ -21,6 +22,7 @@ from enzyme_numba import (
     grad,
     jvp,
     value_and_grad,
+    vjp,
 )
 from enzyme_numba.frontend.ruled_calls import Rule, RuledFunction
 
@@ -129,6 +131,27 @@ def test_second_derivatives():
     expected = differences(slope, (x,), 0)
     np.testing.assert_allclose(jvp(first, (x,), (v,))[1], expected, rtol=1e-6)
     np.testing.assert_allclose(grad(slope)(x), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "steps", [register_jitable(lambda x, k: x), checkpointed], ids=["taped", "checkpointed"]
+)
+def test_a_pullback_knows_that_swapped_arrays_overlap(steps):
+    def f(c, n):
+        now, new = c.copy(), np.zeros(len(c))
+        first = now
+        for _ in steps(range(n), 3):
+            for i in range(1, len(c)):
+                new[i] = c[i] * now[i] + 0.5 * first[i - 1]
+            now, new = new, now
+        return now
+
+    c = numbers(70)
+    value, pullback = vjp(f, c, 11)
+    for weights in (c, 1 - c):
+        expected = differences(lambda c: f(c, 11) @ weights, (c,), 0)
+        np.testing.assert_allclose(pullback(weights)[0], expected, rtol=1e-6, atol=1e-8)
+    np.testing.assert_allclose(value, f(c, 11))
 
 
 def test_the_fewest_steps_run_again():
@@ -300,8 +323,8 @@ def sized_by_a_draw(x, n):
 @pytest.mark.parametrize(
     ("f", "line", "advice"),
     [
-        (until_done, "while t < n", "steps of a `for` loop"),
-        (growing_in_threads, "while t < n", "steps of a `for` loop"),
+        (until_done, "while t < n", "no `break`"),
+        (growing_in_threads, "while t < n", "no `break`"),
         (sized_by_a_draw, "for _ in range", "checkpointed"),
     ],
 )
