@@ -27,8 +27,7 @@ if TYPE_CHECKING:
     from .dispatch import Derivative
 
 _ALWAYS_FITS = 32 << 20  # Bytes for which the system is not asked, unless there is a limit.
-_RAISE_IT = "Raise `tape_limit`, or "
-_NOT_COUNTED = "split the work into steps of a `for` loop over a range, with no `break`."
+_NOT_COUNTED = "use a `for` loop over `checkpointed(range(...))`, with small steps and no `break`."
 _TOO_LATE = (
     "loop over `checkpointed(range(...))`. That is not automatic here, because the size is known"
     " only after the function has written to an argument, printed or drawn random numbers."
@@ -36,7 +35,7 @@ _TOO_LATE = (
 
 
 class _CannotHelp(Exception):
-    """The message completes "Raise `tape_limit`, or ..."."""
+    """No further loop can be checkpointed."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Budget:
         with following(policy):
             function, result_type = owner.staged(args)
         if self.loops and not policy.has_helped:
-            raise _CannotHelp(_NOT_COUNTED)
+            raise _CannotHelp
         key = uuid4().hex
         _versions[key] = _Version(owner, tuple(args))
         judge = partial(_Judge, key, self.limit)
@@ -112,12 +111,12 @@ class _Judge(NamedTuple):
             room = self.limit or 1 << max(limit.bit_length() - 1, 0)
             try:
                 return _versions[self.key].successor(site.location, room)
-            except _CannotHelp as error:
-                way_out = str(error)
+            except _CannotHelp:
+                way_out = _NOT_COUNTED
             except UnsupportedError as error:
                 way_out = f"change what keeps it from being checkpointed:\n{error}"
         what = "snapshots of this loop need" if site.is_snapshots else "tape of this loop needs"
         amount = f"{'at least ' * site.is_growing}{needed:,} bytes"
         source = "`tape_limit`" if self.limit else "half of the available memory"
         reason = f"the {what} {amount}, and {source} is {limit:,}."
-        raise MemoryError(*refusal(site.location, reason, _RAISE_IT + way_out).args)
+        raise MemoryError(*refusal(site.location, reason, f"Raise `tape_limit`, or {way_out}").args)

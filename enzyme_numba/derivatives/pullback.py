@@ -13,6 +13,7 @@ from numba import types
 
 from ..cpu.atomics import atomic_exchange
 from ..cpu.pullbacks import PullbackType
+from ..differentiate.checkpoints import adds_checkpoints
 from ..differentiate.duals import nothing_like
 from ..dispatch import Derivative
 from ..frontend import models
@@ -46,8 +47,11 @@ class SplitCall(WithRespectTo):
     options: tuple[tuple[str, Any], ...]
 
     def stage(self, args: Sequence[Typed]) -> Typed:
-        split_call = _split_call(self, tuple(arg.type for arg in args))
-        parts = Rewriter().inline(split_call.forward.body, [x for arg in args for x in arg.parts])
+        arg_types = tuple(arg.type for arg in args)
+        split_call = current = _split_call(self, arg_types)
+        if split_call.scales and adds_checkpoints():  # A tape would need a type of its own.
+            current = _Split(self, arg_types)
+        parts = Rewriter().inline(current.forward.body, [x for arg in args for x in arg.parts])
         return Typed(split_call.result_type, parts)
 
 
@@ -71,10 +75,10 @@ class _Split:
         self.call = call = Call(request.primal, args, request.chosen(len(args)))
         value_type = request.without_aux(call.result_type)
         request.primal.require_plain_result(value_type)
-        scales = isinstance(value_type, types.Float) and not has_reverse_rules(
+        self.scales = isinstance(value_type, types.Float) and not has_reverse_rules(
             call.expand(slice(1))
         )
-        result, residuals = self._at_once() if scales else self._taped()
+        result, residuals = self._at_once() if self.scales else self._taped()
         value = result.members()[0] if request.has_aux else result
         # A cotangent has to have the shape of the value, and a gradient that of its argument.
         outlines = [value, *(call.args[k] for k in call.chosen)]

@@ -35,6 +35,10 @@ def following(policy: Policy) -> Iterator[None]:
         _policy.reset(token)
 
 
+def adds_checkpoints() -> bool:
+    return bool((_policy.get() or Policy()).loops)
+
+
 def mark_loops(function: Function) -> int:
     """Give snapshots to the loops that the policy names. Returns the bytes for each loop."""
     policy = _policy.get() or Policy()
