@@ -1,6 +1,6 @@
 """Time and peak memory of the gradient of the race's `wave2d`, whose full tape is 40 GB.
 
-python benchmarks/checkpointing.py [--size 1000] [--steps 5000] [--limits default 2e9 5e8]
+python benchmarks/checkpointing.py [--size 1000] [--steps 5000] [--limits default 2e9]
 """
 
 import argparse
@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1000)
     parser.add_argument("--steps", type=int, default=5000)
-    parser.add_argument("--limits", nargs="+", default=["default", "2e9", "5e8"])
+    parser.add_argument("--limits", nargs="+", default=["default", "2e9"])
     options = parser.parse_args()
     value_time, slope = in_a_new_process(reference, options.size, options.steps)
     print(f"Numba's value takes {value_time:.1f} s.\n")

@@ -30,8 +30,9 @@ def test_the_claims_of_the_interface_page_hold():
     exec(compile(source, "docs/interface.md", "exec"), {})
 
 
-def test_the_claims_of_the_rules_page_hold():
-    exec(compile(snippets("docs/rules.md"), "docs/rules.md", "exec"), {})
+@pytest.mark.parametrize("page", ["docs/rules.md", "docs/memory.md"])
+def test_the_claims_of_a_page_hold(page):
+    exec(compile(snippets(page), page, "exec"), {})
 
 
 def test_the_garch_example_recovers_its_parameters():
