@@ -102,7 +102,7 @@ class _Judge(NamedTuple):
     def __call__(self, needed: int) -> int | None:
         site = self.site
         limit = self.limit or (available_memory() + needed * site.is_growing) // 2
-        if needed <= limit and not (self.limit and site.is_growing):
+        if needed < limit:
             return None
         way_out = "keep fewer or smaller snapshots." if site.is_snapshots else _TOO_LATE
         # Code from a caller's cache on disk has no version in this process.

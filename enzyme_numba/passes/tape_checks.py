@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.footprints import Footprint, footprints
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Block, Constant, Function, Location, Op, Value, constant, number_of
+from ..ir.core import TRUE, Block, Constant, Function, Location, Op, Value, constant
 from ..ir.rewrite import Recomputer, Rewriter
 from ..ir.types import F64
-
-_NEGLIGIBLE = 1024  # Bytes.
 
 
 class Site(NamedTuple):
@@ -64,9 +63,12 @@ class _Checker:
                 for footprint, size in in_advance[op]:
                     shares[footprint.location, footprint.is_snapshots] += Rewriter().inline(size)[0]
                 total = sum(shares.values(), constant(0, F64))
+                largest = reduce(lambda x, y: b.select(x > y, x, y), shares.values())
                 for owner, share in shares.items():
-                    blamed = share * (len(shares) + 0.5) > total
-                    self.check(blamed & self.is_large(total), total, Site(*owner, False, is_early))
+                    blamed = TRUE if share is largest else share >= largest
+                    self.check(
+                        blamed & (total > self.threshold), total, Site(*owner, False, is_early)
+                    )
 
     def size_in_advance(self, footprint: Footprint) -> Block | None:
         """Computes it from parameters, and from results of the function's own block."""
@@ -94,7 +96,7 @@ class _Checker:
         with b.inserting(holder.parent, holder.parent.ops.index(holder)):
             if (total := footprint.emit_total(holder.parent, values)) is not None:
                 site = Site(footprint.location, footprint.is_snapshots, False, is_early)
-                self.check(self.is_large(total), total, site)
+                self.check(total > self.threshold, total, site)
         return total is not None
 
     def check_each_time(self, footprint: Footprint) -> None:
@@ -117,12 +119,8 @@ class _Checker:
             before = b.load(self.meters[scope], 0)
             assert once is not None
             b.store(self.meters[scope], [0], total := before + once)
-            steps = [b.apply("floor", x * (1 / self.threshold)) for x in (before, total)]
+            steps = [b.apply("floor", x / self.threshold) for x in (before, total)]
             self.check(steps[1] > steps[0], total, site)
-
-    def is_large(self, size: Value) -> Value:
-        known = number_of(size)
-        return size > (self.threshold if known is None else max(self.threshold, _NEGLIGIBLE))
 
     def check(self, when: Value, needed: Value, site: Site) -> None:
         b.emit(ops.CheckTape(when, MemoryError, (self.judge(site),), True, needed=needed))

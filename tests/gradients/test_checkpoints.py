@@ -106,6 +106,20 @@ def test_state_of_every_kind(f, arrays, argnums):
         assert_derivatives(f, (*map(numbers, arrays), n, k), argnums, modes=["reverse"])
 
 
+def test_a_read_only_first_state_is_never_restored(tmp_path):
+    def f(rate, u):
+        for _ in checkpointed(range(9), 2):
+            new = np.empty(len(u))
+            for i in range(len(u)):
+                new[i] = math.sin(u[i] * rate + u[i - 1])
+            u = new
+        return u[0]
+
+    np.save(tmp_path / "u.npy", numbers(4))
+    u = np.asarray(np.load(tmp_path / "u.npy", mmap_mode="r"))
+    assert grad(f)(0.5, u) == pytest.approx(along_ones(f, 0.5, u))
+
+
 def test_elsewhere_it_is_the_range():
     assert checkpointed(range(3), snapshots=2) == range(3)
     args = numbers(2), 7, 2
@@ -223,10 +237,9 @@ def test_steps_print_and_draw_once(capsys):
     assert slope == pytest.approx(value / 2)
 
 
-def test_an_exception_leaves_what_one_run_would():
-    derivative, traces = value_and_grad(swapped_arrays, (0, 1)), np.zeros(5)
+def test_a_step_can_raise():
     with pytest.raises(IndexError):
-        derivative(numbers(6), traces, 9, 2)
+        value_and_grad(swapped_arrays, (0, 1))(numbers(6), np.zeros(5), 9, 2)
 
 
 def test_a_generator_object_is_refused():

@@ -45,7 +45,7 @@ class Segment:
         self.block = b.region(
             [I64, I64, *(x.type for x in loop.carried), *self.types], self._body, nested=False
         )
-        state.remove_effects(self.block)
+        state.remove_effects(loop.body)
 
     def _body(self, first: Value, count: Value, *rest: Value) -> list[Value]:
         sweep, loop = self.sweep, self.loop

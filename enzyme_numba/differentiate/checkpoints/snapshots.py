@@ -19,7 +19,7 @@ from .state import State
 def snapshot_bytes(loop: ops.For, state: State) -> Value:
     """With arrays that steps allocate at their first size."""
     fixed = sum(item_bytes(x.type) for x in (loop.index, *loop.carried))
-    arrays = [*state.arrays, *(loop.inits[k] for k in state.renewed + state.changing)]
+    arrays = [*state.arrays, *(loop.inits[k] for k in (*state.renewed, *state.changing))]
     start = constant(fixed + state.draws * generators.state_size(), F64)
     return sum(map(array_bytes, arrays), start)
 
@@ -28,8 +28,14 @@ def _row(table: Value, slot: Value) -> Value:
     return b.part_of(table, [slot], b.shape_of(table)[1:])
 
 
+def _put_back(array: Value, saved: Value, constants: Sequence[Value]) -> None:
+    is_other = b.all_of(b.one(ops.Disjoint(array, x)) for x in constants)
+    b.if_else(is_other, lambda: b.copy_elements(array, saved))
+
+
 class Snapshots:
     def __init__(self, loop: ops.For, state: State, rows: Value) -> None:
+        self.state = state
         self.carried = [b.alloc(x.type, [rows]) for x in loop.carried]
         self.contents = {x: b.alloc(x.element_type, [rows, *b.shape_of(x)]) for x in state.arrays}
         kinds = {k: loop.carried[k].array_type for k in state.changing}
@@ -51,9 +57,9 @@ class Snapshots:
         """Returns the carried values."""
         carried = [b.load(table, slot) for table in self.carried]
         for array, table in self.contents.items():
-            b.copy_elements(array, _row(table, slot))
+            _put_back(array, _row(table, slot), self.state.arrays[array])
         for k, table in self.copies.items():
-            b.copy_elements(carried[k], b.load(table, slot))
+            _put_back(carried[k], b.load(table, slot), self.state.changing[k])
         for table in self.generators:
             generators.exchange(_row(table, slot), saving=False)
         return carried

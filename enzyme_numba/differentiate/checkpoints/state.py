@@ -15,11 +15,15 @@ _WAY_OUT = "Move that out of the loop, or use arrays of numbers and `np.random`'
 
 
 class State(NamedTuple):
-    """The carried values always belong to it."""
+    """The carried values always belong to it.
 
-    arrays: list[Value]  # From before the loop. Their contents are saved.
+    Each array whose contents are saved comes with the constant arrays that it may turn out to be.
+    Those must not be restored, since their memory may be read-only.
+    """
+
+    arrays: dict[Value, list[Value]]  # From before the loop.
     renewed: list[int]  # Places of carried arrays that a step may allocate.
-    changing: list[int]  # Those of them whose contents are saved.
+    changing: dict[int, list[Value]]  # Those of them whose contents are saved.
     draws: bool
     outputs: set[Value]  # Written, but what a step reads from them stays there to the end.
 
@@ -64,12 +68,31 @@ def state_of(loop: ops.For, overwrites: Overwrites) -> State:
             raise _refusal(op, "changes a list, a generator or another object")
     if not all(_is_plain(x) for x in [*arrays, *(loop.carried[k] for k in renewed)]):
         raise _refusal(loop, "keeps its state in a list or another object")
-    for array in (*arrays, *(loop.carried[k] for k in changing)):
-        if any(isinstance(root.owner, ops.Global) for root in aliases.roots[array]):
-            raise _refusal(loop, "uses one name for a constant array and for one that changes")
     outputs = {base_of(x) for _, x in writes if lost.isdisjoint(aliases.roots[x])}
-    draws = _draws(simple)
-    return State(arrays, renewed, changing, draws, {x for x in outputs if not loop.encloses(x)})
+    return State(
+        {x: _constants_behind(x, loop, overwrites) for x in arrays},
+        renewed,
+        {k: _constants_behind(loop.carried[k], loop, overwrites) for k in changing},
+        _draws(simple),
+        {x for x in outputs if not loop.encloses(x)},
+    )
+
+
+def _constants_behind(array: Value, loop: ops.For, overwrites: Overwrites) -> list[Value]:
+    """Addresses tell them from new arrays, but not always from other parameters."""
+    roots = sorted(filter(_is_plain, overwrites.aliases.roots[array]), key=hash)
+    given = [x for x in roots if isinstance(x.owner, Block | ops.Global)]
+    found = [x for x in given if isinstance(x.owner, ops.Global) or not overwrites.writers[x]]
+    earlier = {
+        x
+        for op in (loop, *loop.ancestors())
+        for other in op.parent.ops[: op.parent.ops.index(op)]
+        for x in other.results
+    }
+    is_hidden = any(isinstance(x.owner, ops.Global) and x not in earlier for x in found)
+    if is_hidden or (found and found != given):
+        raise _refusal(loop, "uses one name for a constant array and for one that changes")
+    return found
 
 
 def _roots_to_restore(
