@@ -71,7 +71,10 @@ class Footprint(NamedTuple):
 
 
 def footprints(function: Function) -> Iterator[Footprint]:
-    """Caches, the arrays that those refer to, and snapshots. Those of kernels are left out."""
+    """Caches, the arrays that those refer to, and snapshots. Those of kernels are left out.
+
+    It adds ops that give the shapes of what opaque code allocates.
+    """
     on_host = (op for op in function.body.find(ops.Alloc) if not ops.launch_around(op))
     tables = [op for op in on_host if isinstance(op, ops.CacheAlloc | ops.ScheduleAlloc)]
     holders: dict[Op, Op] = {op: _grower(op) or op for op in tables}

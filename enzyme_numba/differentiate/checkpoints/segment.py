@@ -69,11 +69,12 @@ class Segment:
 
     def step_bytes(self, whole: ops.For) -> Value | None:
         """The tape of the last step, with arrays at their first size, if known in advance."""
+        found = list(footprints(Function("segment", self.block)))
         inside = set(self.block.definitions())
         values = Recomputer(lambda x: x not in inside)
         values.copies = dict(zip(self.block.args, [whole.count - 1, ONE, *whole.inits]))
         total = constant(0, F64)
-        for footprint in list(footprints(Function("segment", self.block))):
+        for footprint in found:
             if (part := footprint.emit_total(self.block, values)) is None:
                 return None
             total = total + part
