@@ -19,7 +19,7 @@ from .derivatives.gradient import Gradient
 from .derivatives.jacobian import Jacobian
 from .derivatives.pullback import SplitCall
 from .derivatives.tangent import Tangent, TangentOfFirst
-from .dispatch import Derivative, derivative_for, unused_name
+from .dispatch import Derivative, derivative_for, stub_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for, tape_limit_for
 
@@ -196,7 +196,10 @@ def enzyme_jit(
         gpu = gpu_for(function, options)
         numbas = {k: v for k, v in options.items() if k not in ("target", "tape_limit")}
         jit = njit(None if given_function else f, **inherited | numbas)
-        dispatcher = jit(getattr(function, "py_func", function))
+        source = getattr(function, "py_func", function)
+        if hasattr(function, "stage"):  # Its Python body does not say all that it does.
+            source = stub_for(source.__name__, inspect.signature(source), function, as_tuple=False)
+        dispatcher = jit(source)
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
         dispatcher.argnums, dispatcher.strong_zero = _frozen(argnums), strong_zero
         dispatcher.tape_limit = tape_limit_for(function, options)

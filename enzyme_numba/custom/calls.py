@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numba import types
 from ..analysis.aliasing import Aliases
 from ..differentiate.rule_checks import require_unchanged, writing_refusal
 from ..errors import UnsupportedError
+from ..frontend.casts import convert
 from ..frontend.custom_calls import CustomCall
 from ..frontend.effects import pointers_behind
 from ..frontend.ruled_calls import code_of_call
@@ -72,7 +73,7 @@ def _summarised(function: Function) -> _Summary:
 
 
 def custom_call(
-    owner: Hashable,
+    owner: Any,
     plain: Any,
     args: Sequence[Typed],
     parameters: Sequence[str],
@@ -100,10 +101,15 @@ def custom_call(
         way_out="Call it outside `try`, on numbers, arrays and tuples.",
         spared=frozenset(range(len(parts))) - written,
         scratch=frozenset(workspace),
+        linear_in=frozenset(at for at, (k, _) in enumerate(owners) if k in owner.linear_in),
     )
 
+    def without_rules(variables: dict[str, Typed]) -> Typed:
+        _, *given = variables.values()
+        return convert(Frame.detached().call_or_fail(plain, *given), code.result_type)
+
     def emit(operands: Sequence[Value]) -> Typed:
-        ruled = replace(code, scratch=code.scratch | at_risk)
+        ruled = replace(code, scratch=code.scratch | at_risk, lift=without_rules)
         op = CustomCall(
             ruled, tuple(operands), owner, name, tuple(parameters), constants, summary.body
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -53,8 +53,8 @@ def _dense(primal: Typed, derivative: Typed | None) -> Typed:
     return map_leaves(leaf, primal.type, primal, derivative or primal)
 
 
-def joint(name: str, constants: Container[int], rule: Code) -> ForwardRule:
-    emit = _emitter(rule)
+def joint(rule: Code, function: Any) -> ForwardRule:
+    emit, name, constants = _emitter(rule), function.__name__, function.constants
 
     def forward(args: Sequence[Typed], tangents: Sequence[Typed | None]) -> list[Typed]:
         fixed = [arg for k, arg in enumerate(args) if k in constants]
@@ -66,7 +66,7 @@ def joint(name: str, constants: Container[int], rule: Code) -> ForwardRule:
     return ForwardRule(forward)
 
 
-def by_argument(function: Any, rules: Sequence[Code | None]) -> ForwardRule:
+def by_argument(rules: Sequence[Code | None], function: Any) -> ForwardRule:
     emitters = [rule and _emitter(rule) for rule in rules]
 
     def forward(args: Sequence[Typed], tangents: Sequence[Typed | None]) -> list[Typed]:
@@ -94,7 +94,8 @@ def _sum(x: Typed, y: Typed) -> Typed:
     return Frame.detached().call_or_fail(operator.add, x, y)
 
 
-def split(name: str, constants: Container[int], fwd: Code, bwd: Code) -> ReverseRule:
+def split(fwd: Code, bwd: Code, function: Any) -> ReverseRule:
+    name, constants = function.__name__, function.constants
     emit_fwd, emit_bwd = _emitter(fwd), _emitter(bwd)
 
     def record(args: Sequence[Typed]) -> list[Typed]:

@@ -14,7 +14,7 @@ from ..frontend.values import NONE, Typed, is_array, is_number
 from ..ir import builder as b
 from ..primal import Primal
 from ..structures import has_floats, leaf_types
-from .vectors import as_vector, size_of
+from .vectors import as_vector, from_vector, size_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Equation:
             b.require(size_of(value).equals(size_of(x)), ValueError, reason)
         value, change = (self._as_equations(found, x) for found in (value, change))
         return self._less(value, x), self._less(change, tangents[0])
+
+    def slope(self, x: Typed, parameters: Sequence[Typed], direction: Typed) -> Typed:
+        """The derivative of the residual along a direction of `x`, held in the same way."""
+        tangent = direction if is_scalar(x) else from_vector(direction, x)
+        return self.linearised(x, parameters, [tangent, *[NONE] * len(parameters)])[1]
 
     @staticmethod
     def _as_equations(value: Typed, x: Typed) -> Typed:

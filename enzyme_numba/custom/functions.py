@@ -16,19 +16,22 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from ..dispatch import is_variadic, spread_arguments, stub_for
 from ..frontend.custom_calls import ForwardRule, ReverseRule
-from ..frontend.inference import is_kernel, is_plain_dispatcher
+from ..frontend.inference import is_kernel, is_plain_dispatcher, typer_for
 from ..frontend.overrides import set_overrides
-from ..frontend.values import Typed
+from ..frontend.values import NumbaType, Typed
 from ..primal import Primal
 from . import conventions
 from .calls import custom_call
 
 Code = Callable[..., Any]
+Definition = tuple[Any, ...]  # The arguments of `define`.
 Decorated = TypeVar("Decorated", bound=Code)
 
 
 class CustomFunction(CPUDispatcher):
     """A jitted function whose body is never differentiated. Each mode prefers its own rule."""
+
+    linear_in: frozenset[int] = frozenset()  # Then its reverse rule covers only these arguments.
 
     def __init__(
         self,
@@ -50,7 +53,8 @@ class CustomFunction(CPUDispatcher):
         is_c = not isinstance(f, CPUDispatcher)
         self._overridden = keys if (is_c if everywhere is None else everywhere) else []
         self._original, self._primal = f, Primal(self, function)  # Its address has to stay its own.
-        self._constants = self._positions(nondiff_argnums, nondiff_argnames)
+        self.constants = self._positions(nondiff_argnums, nondiff_argnames)
+        self._definitions: dict[type, Definition] = {}
 
     def _positions(self, numbers: Sequence[int] | int, names: Sequence[str]) -> frozenset[int]:
         parameters = self._primal.signature.parameters
@@ -69,33 +73,60 @@ class CustomFunction(CPUDispatcher):
 
     def defjvp(self, rule: Decorated) -> Decorated:
         """`rule(*nondiff, primals, tangents)` returns the value and its tangent."""
-        self.define(conventions.joint(self.__name__, self._constants, rule))
+        self.define(conventions.joint, rule)
         return rule
 
     def defjvps(self, *rules: Code | None) -> None:
         """For each argument, `rule(tangent, value, *args)` gives its term of the tangent."""
-        self.define(conventions.by_argument(self, rules))
+        self.define(conventions.by_argument, rules)
 
     def defvjp(self, fwd: Code, bwd: Code) -> None:
         """`fwd(*args)` returns the value and residuals.
 
         `bwd(*nondiff, residuals, cotangent)` returns a tuple of the other arguments' cotangents.
         """
-        self.define(conventions.split(self.__name__, self._constants, fwd, bwd))
+        self.define(conventions.split, fwd, bwd)
 
-    def define(self, rule: ForwardRule | ReverseRule) -> None:
+    def define(self, make: Callable[..., ForwardRule | ReverseRule], *args: Any) -> None:
+        """The rule is `make(*args, self)`."""
+        rule = make(*args, self)
         entries = {(self, type(rule)): rule, **dict.fromkeys(self._overridden, self)}
         set_overrides(self.__name__, entries)
+        self._definitions[type(rule)] = make, *args
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         """Emit a call, given one value per parameter."""
         args = spread_arguments(self._primal.signature, args)
         names = [*map(self._primal.parameter_name, range(len(args)))]
-        return custom_call(self, self._plain, args, names, self._constants)
+        return custom_call(self, self._plain, args, names, self.constants)
 
-    def __reduce__(self) -> Any:
-        """By name, since a copy made as Numba makes them would have lost the rules."""
-        return self.__qualname__
+    def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
+        """Derivatives nearly always inline it, so it is compiled only when a caller needs that."""
+        if not self._can_compile:
+            return super().get_call_template(args, kws)
+        return typer_for(self._plain).get_call_template(args, kws)
+
+    def get_overload(self, args: Sequence[NumbaType]) -> Any:
+        return self.compile(tuple(args)) if self._can_compile else super().get_overload(args)
+
+    @property
+    def is_compiling(self) -> bool:
+        """It is how Numba tells a recursive call."""
+        return bool(super().is_compiling or typer_for(self._plain).is_compiling)
+
+    def _reduce_states(self) -> dict[str, Any]:
+        """For Numba's pickling, which would otherwise drop the rules."""
+        made_from = self._original, sorted(self.constants), (), bool(self._overridden)
+        return {"uuid": self._uuid, "args": made_from, "rules": [*self._definitions.values()]}
+
+    @classmethod
+    def _rebuild(cls, uuid: str, args: tuple[Any, ...], rules: list[Definition]) -> Any:
+        if (function := cls._memo.get(uuid)) is None:
+            function = cls(*args)
+            function._set_uuid(uuid)
+        for definition in () if function._definitions else rules:
+            function.define(*definition)
+        return function
 
 
 def _jitted(f: Any) -> tuple[Any, list[Hashable]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,28 +26,42 @@ from ..library.linear_systems import inv
 from ..options import settings_for
 from .equations import Equation, is_scalar, require_floats
 from .functions import CustomFunction
+from .matrix_free import MatrixFree
 from .vectors import VECTOR, as_vector, from_vector, size_of
 
 
 def implicit(
-    solver: Any = None, residual: Any = None, fixed_point: Any = None, *, tol: float | None = 1e-2
+    solver: Any = None,
+    residual: Any = None,
+    fixed_point: Any = None,
+    *,
+    method: str = "dense",
+    tol: float | None = 1e-2,
 ) -> Any:
     """`solver`, with the derivatives of the `x` for which `residual(x, *args)` is zero.
 
     Give `fixed_point` instead if `fixed_point(x, *args)` is `x`. A derivative raises if one step
     of Newton's method would move `x` by more than `tol * max(1, abs(x))`. None turns that off.
+    With `method="gmres"`, no matrix is formed.
     """
     if (residual is None) == (fixed_point is None):
         raise TypeError("`implicit` takes either `residual` or `fixed_point`")
     if tol is not None and not tol > 0:
         raise ValueError(f"`tol` is a positive number or None, not {tol}")
+    if method not in ("dense", "gmres"):
+        raise ValueError(f'the method is "dense" or "gmres", not {method!r}')
     if solver is None:
-        return partial(implicit, residual=residual, fixed_point=fixed_point, tol=tol)
-    function = settings_for(fixed_point if residual is None else residual, {}).primal
+        return partial(implicit, residual=residual, fixed_point=fixed_point, method=method, tol=tol)
     solution = CustomFunction(solver, everywhere=False)
-    rule = _Theorem(solution, Equation(function, residual is None), tol)
-    solution.define(ForwardRule(rule.emit, is_ours=True))
+    solution.define(_rule, residual, fixed_point, method, tol)
     return solution
+
+
+def _rule(
+    residual: Any, fixed_point: Any, method: str, tol: float | None, solution: CustomFunction
+) -> ForwardRule:
+    function = settings_for(fixed_point if residual is None else residual, {}).primal
+    return ForwardRule(_Theorem(solution, Equation(function, residual is None), method, tol).emit)
 
 
 def _places_of_parameters(solver: Any, equation: Equation) -> list[int] | None:
@@ -69,9 +83,12 @@ def _places_of_parameters(solver: Any, equation: Equation) -> list[int] | None:
 class _Theorem:
     """If `r(x, p)` stays zero, then `dx = -(dr/dx)^-1 (dr/dp) dp`."""
 
-    def __init__(self, solution: CustomFunction, equation: Equation, tol: float | None) -> None:
+    def __init__(
+        self, solution: CustomFunction, equation: Equation, method: str, tol: float | None
+    ) -> None:
         self.solution, self.equation, self.tol = solution, equation, tol
         self.places = _places_of_parameters(solution, equation)
+        self.matrix_free = MatrixFree(equation) if method == "gmres" else None
 
     def emit(self, args: Sequence[Typed], tangents: Sequence[Typed | None]) -> list[Typed]:
         x = Frame.detached().call_or_fail(self.solution, *args)
@@ -80,23 +97,23 @@ class _Theorem:
         parameters, moves = [args[k] for k in places], [tangents[k] or NONE for k in places]
         residual, change = self.equation.linearised(x, parameters, [NONE, *moves])
 
-        def slope(direction: Typed) -> Typed:
-            constants = [NONE] * len(parameters)
-            return self.equation.linearised(x, parameters, [direction, *constants])[1]
+        solve = self._solver(x, parameters)
+        if self.tol is not None:
+            self._require_root(x, solve(residual))
+        step = Frame.detached().call(operator.neg, solve(change))
+        return [x, step if is_scalar(x) else from_vector(step, x)]
 
+    def _solver(self, x: Typed, parameters: Sequence[Typed]) -> Callable[[Typed], Typed]:
+        """What divides by `dr/dx`."""
+        slope, frame = partial(self.equation.slope, x, parameters), Frame.detached()
         if is_scalar(x):
-            one = Typed.of(x.type, constant(1, x.value.type))
-            step = partial(_divided, slope(one))
-        else:
-            jacobian = _matrix_of(lambda v: slope(from_vector(v, x)), size_of(x))
-            step = partial(_multiplied, Frame.detached().call_or_fail(inv, jacobian))
-        self._require_root(x, step(residual))
-        return [x, step(change) if is_scalar(x) else from_vector(step(change), x)]
+            return partial(_divided, slope(Typed.of(x.type, constant(1, x.value.type))))
+        if self.matrix_free:
+            return partial(self.matrix_free.solve, x, parameters)
+        return partial(frame.call, np.dot, frame.call_or_fail(inv, _matrix_of(slope, size_of(x))))
 
     def _require_root(self, x: Typed, step: Typed) -> None:
         """The length of Newton's step, unlike the residual, does not depend on units."""
-        if self.tol is None:
-            return
         tol = Typed.of(types.float64, constant(self.tol, F64))
         is_far = _is_far(as_vector(x), as_vector(step), tol)
         kind = "fixed point" if self.equation.is_fixed_point else "root"
@@ -117,16 +134,11 @@ def _is_far(x: Any, step: Any, tol: float) -> bool:
 
 
 def _divided(slope: Typed, residual: Typed) -> Typed:
-    factors = b.cast(residual.value, F64), -1 / b.cast(slope.value, F64)
+    factors = b.cast(residual.value, F64), 1 / b.cast(slope.value, F64)
     return Typed.of(types.float64, b.apply("strong_mul", *factors))
 
 
-def _multiplied(inverse: Typed, residual: Typed) -> Typed:
-    frame = Frame.detached()
-    return frame.call(operator.neg, frame.call(np.dot, inverse, residual))
-
-
-def _matrix_of(linear: Any, size: Value) -> Typed:
+def _matrix_of(linear: Callable[[Typed], Typed], size: Value) -> Typed:
     matrix = stacks.new_stack(types.float64, [size, size])
 
     def column(index: Value) -> None:

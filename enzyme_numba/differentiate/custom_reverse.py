@@ -19,9 +19,12 @@ from .rule_bodies import ActiveCall, with_strong_zeros
 
 
 def open_custom_calls(function: Function, activity_in: Callable[[Function], Activity]) -> Function:
-    if not function.body.find(CustomCall):
-        return function
-    return remove_dead_code(_Opener(function, activity_in(function)).rewrite(function))
+    """A rule may pass its tangents to a linear function, whose turn comes next."""
+    while calls := function.body.find(CustomCall):
+        if (activity := activity_in(function)).active.isdisjoint(calls):
+            break
+        function = remove_dead_code(_Opener(function, activity).rewrite(function))
+    return function
 
 
 class _Opener(Rewriter):

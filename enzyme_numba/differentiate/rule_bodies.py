@@ -38,6 +38,7 @@ from .contractions import contraction_products
 from .duals import nothing_like
 from .rule_checks import anywhere, converted, require_unchanged, shaped_like
 
+_DEEPEST = 8  # Functions with rules that call each other.
 _in_progress: ContextVar[tuple[object, ...]] = ContextVar("in_progress", default=())
 
 
@@ -63,6 +64,8 @@ class ActiveCall:
         self.owners = [k for k, arg in enumerate(args) for _ in arg.parts]
         self.active = [at for at, part in enumerate(op.args) if activity.is_active(part)]
         self.inputs = [at for at in self.active if self.owners[at] not in op.constants]
+        if op.code.linear_in and not op.code.linear_in.issuperset(self.inputs):
+            self.reverse_rule = None  # That of a linear function is only its transpose.
         leaves = [leaf for arg in args for leaf in leaves_of(arg)]
         moving = [leaf for leaf in leaves if any(map(activity.is_active, leaf.parts))]
         for leaf in (*moving, *leaves_of(op.typed_result(op.results))):
@@ -140,14 +143,12 @@ class ActiveCall:
             "Make it linear, or give the function both `defjvp` and `defvjp`, so that each mode has"
             " a rule of its own."
         )
-        function = lower_try(expand_active_calls(function, seeds, outputs))
+        function = lower_try(_with_plain_calls(function, seeds, outputs))
         body = function.body
-        if self.forward_rule and self.forward_rule.is_ours:
-            return function
         activity = Activity(function, [body.args[k] for k in seeds], body.yields[outputs])
         reason = (
-            f"this mode has to transpose the rule of `{self.op.name}`, which is not linear in the"
-            f" {'tangents' if self.forward_rule else 'cotangent'}."
+            f"this mode has to transpose the rule of `{self.op.name}`, and cannot show that it is"
+            f" linear in the {'tangents' if self.forward_rule else 'cotangent'}."
         )
         if op := nonlinear_op(function, activity):
             raise refusal(op.location, reason, way_out)
@@ -224,6 +225,20 @@ class ActiveCall:
             yield
         finally:
             _in_progress.reset(token)
+
+
+def _with_plain_calls(function: Function, seeds: Sequence[int], outputs: slice) -> Function:
+    """What is done to the seeds is to be transposed itself, so there a body counts, not a rule."""
+    for _ in range(_DEEPEST):
+        function = expand_active_calls(function, seeds, outputs)
+        body = function.body
+        activity = Activity(function, [body.args[k] for k in seeds], body.yields[outputs])
+        calls = [x for x in body.find(CustomCall) if x in activity.active and not x.code.linear_in]
+        if not calls:
+            break
+        for op in calls:
+            Rewriter.replace(op, lambda: op.code.expand(op.args) or ())
+    return function
 
 
 def with_strong_zeros(function: Function, seeds: Iterable[int]) -> Function:

@@ -20,7 +20,6 @@ class ForwardRule(NamedTuple):
     """`emit(args, tangents)` gives the value and its tangent. A constant's tangent is None."""
 
     emit: Callable[[Sequence[Typed], Sequence[Typed | None]], Sequence[Typed]]
-    is_ours: bool = False  # Then it is known to be linear in the tangents.
 
 
 class ReverseRule(NamedTuple):

@@ -40,23 +40,26 @@ def test_it_names_the_element_and_disturbs_nothing(size):
         assert f"The gap is {0.005 * math.cos(0.5):.3g}" in line
 
 
+FAST, NARROW, CANCELLING, SINGLE, LOG, ABS = range(6)
+
+
 @njit
 def awkward(x, kind, error):
     x = spoilt(x, error)
-    if kind == "fast":
+    if kind == FAST:
         return math.sin(1e4 * x)
-    if kind == "narrow":
+    if kind == NARROW:
         return math.exp(-((1e4 * (x - 1)) ** 2))
-    if kind == "cancelling":
+    if kind == CANCELLING:
         return (1e6 + x * x) - 1e6
-    if kind == "single":
+    if kind == SINGLE:
         return float(np.float32(x) ** 2)
-    return math.log(x) if kind == "log" else abs(x)
+    return math.log(x) if kind == LOG else abs(x)
 
 
 @pytest.mark.parametrize(
     ("x", "kind"),
-    [(0.7, "fast"), (1.00005, "narrow"), (2.0, "cancelling"), (2.0, "single"), (1e-9, "log")],
+    [(0.7, FAST), (1.00005, NARROW), (2.0, CANCELLING), (2.0, SINGLE), (1e-9, LOG)],
 )
 def test_its_steps_suit_the_function(x, kind):
     check_grad(awkward, x, kind, 0.0, argnums=0)
@@ -66,7 +69,7 @@ def test_its_steps_suit_the_function(x, kind):
 
 def test_a_kink_is_a_warning():
     with pytest.warns(RuntimeWarning, match="kink"):
-        check_grad(awkward, 0.0, "abs", 0.0, argnums=0)
+        check_grad(awkward, 0.0, ABS, 0.0, argnums=0)
 
 
 def test_tuples_and_complex_numbers():

@@ -1,6 +1,7 @@
 """Users' rules, against derivatives worked out by hand."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from enzyme_numba import (
     UnsupportedError,
     custom_jvp,
     custom_vjp,
+    enzyme_jit,
     grad,
     hessian,
     jacfwd,
@@ -85,7 +87,7 @@ def test_a_reverse_rule_serves_both_modes_and_higher_orders():
     assert_allclose(dx, 9 * np.sin(2 * X))
     assert_allclose(dscale, 6 * np.sum(np.sin(X) ** 2))
     assert_allclose(jvp(scaled_sines, (X,), (X,))[1], 2 * np.cos(X) * X)
-    assert_allclose(hessian(total)(X, 3.0), np.diag(18 * np.cos(2 * X)), atol=1e-12)
+    assert_allclose(grad(grad(scaled_sines))(0.3), -2 * math.sin(0.3))
 
 
 def test_the_rule_wins_over_the_body_and_gives_the_value_from_one_run():
@@ -128,7 +130,7 @@ def test_a_reverse_rule_need_not_be_linear_unless_it_is_transposed():
 
     assert_allclose(grad(total)(X), [0.6, -1.0, 1.0])
     assert vjp(lambda x: clip_gradient(1.0, x), 2.0)[1](5.0) == (1.0,)
-    with pytest.raises(UnsupportedError, match="not linear in the cotangent"):
+    with pytest.raises(UnsupportedError, match="linear in the cotangent"):
         jvp(total, (X,), (X,))
 
 
@@ -140,8 +142,24 @@ def test_a_reverse_rule_need_not_be_linear_unless_it_is_transposed():
 def test_a_forward_rule_that_is_not_linear_is_not_transposed(tangent):
     f, jitted = custom_jvp(lambda x: math.sin(x)), njit(tangent)
     f.defjvp(lambda p, t: (f(p[0]), jitted(p[0], t[0])))
-    with pytest.raises(UnsupportedError, match="not linear in the tangents"):
+    with pytest.raises(UnsupportedError, match="linear in the tangents"):
         grad(f)(1.0)
+
+
+def test_a_rule_may_apply_its_own_function_to_the_tangents():
+    ratio = custom_jvp(lambda a, b: b / a)
+    ratio.defjvp(lambda p, t: (ratio(*p), ratio(p[0], t[1] - t[0] * ratio(*p))))
+    assert grad(ratio, (0, 1))(2.0, 3.0) == (-0.75, 0.5)
+
+
+def test_a_rule_survives_enzyme_jit_and_pickling():
+    f = custom_jvp(lambda x: x)
+    f.defjvp(lambda p, t: (f(*p), 5 * t[0]))
+    pickled = pickle.dumps(f)
+    del type(f)._memo[f._uuid]  # As in another process.
+    copy = pickle.loads(pickled)
+    assert copy is not f
+    assert enzyme_jit(f).grad(1.0) == grad(copy)(1.0) == 5
 
 
 def test_a_zero_tangent_wins_inside_a_rule():

@@ -5,7 +5,7 @@ import pytest
 from numba import njit
 from numpy.testing import assert_allclose
 
-from enzyme_numba import grad, hessian, implicit, jacrev, jvp
+from enzyme_numba import grad, implicit, jacrev, jvp
 
 
 @implicit(residual=lambda x, a: x**3 - a)
@@ -48,8 +48,20 @@ def test_a_fixed_point_of_an_array_does_not_depend_on_the_guess():
     assert not by_guess.any()
     assert_allclose(by_a, inverse @ shift @ inverse @ b)
     assert_allclose(by_b, inverse)
-    second = hessian(lambda a, b: solve(b, a, b)[0])(0.5, b)
+    second = jvp(grad(lambda a, b: solve(b, a, b)[0]), (0.5, b), (1.0, None))[1]
     assert_allclose(second, 2 * (inverse @ shift @ by_a)[0])
+
+
+def test_a_large_system_needs_no_matrix():
+    @implicit(fixed_point=step, method="gmres", tol=None)
+    def solve(x, a, b):
+        return x
+
+    b = np.zeros(100_000)
+    slope = grad(lambda x, a, b: solve(x, a, b)[20], 2)
+    assert_allclose(slope(b, 0.5, b)[:22], [*0.5 ** np.arange(20, -1, -1), 0], atol=1e-10)
+    with pytest.raises(RuntimeError, match="did not converge"):
+        slope(b[:500], 1.0, b[:500])
 
 
 def test_a_complex_root_whose_equation_leaves_out_the_guess():
