@@ -37,13 +37,17 @@ _scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())
 _location: ContextVar[Location | None] = ContextVar("location", default=None)
 
 
-@contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting:
+    """A context in which a variable has a value. Passes enter one for each op, so it is a class."""
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self.variable, self.value = variable, value
+
+    def __enter__(self) -> None:
+        self.token = self.variable.set(self.value)
+
+    def __exit__(self, *_: object) -> None:
+        self.variable.reset(self.token)
 
 
 def located(location: Location | None) -> Any:

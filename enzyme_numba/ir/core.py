@@ -258,7 +258,9 @@ class Op:
 
     @property
     def regions(self) -> list[Block]:
-        return [getattr(self, name) for name, role in self.layout if role == "block"]
+        kind: Any = type(self)
+        names = _region_names(kind)
+        return [getattr(self, name) for name in names] if names else []
 
     def but(self, **changes: Any) -> Self:
         """A copy, not yet in any block, with some fields changed."""
@@ -352,6 +354,11 @@ def _layout(kind: Any) -> tuple[tuple[str, str], ...]:
     return tuple((f.name, _ROLES.get(str(f.type), "attribute")) for f in fields(kind) if f.init)
 
 
+@cache
+def _region_names(kind: Any) -> list[str]:
+    return [name for name, role in _layout(kind) if role == "block"]
+
+
 class Block:
     """Arguments, ops in order, and the values that it yields to its owner."""
 
@@ -363,7 +370,9 @@ class Block:
 
     def walk(self) -> Iterator[Op]:
         for op in self.ops:
-            yield from op.walk()
+            yield op
+            for region in op.regions:
+                yield from region.walk()
 
     def find(self, kind: type[AnyOp]) -> list[AnyOp]:
         return [op for op in self.walk() if isinstance(op, kind)]
