@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from numba import njit
@@ -13,7 +13,8 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
 from .activities import Forward, Reverse
-from .derivatives.batch import Batch
+from .cpu.pullbacks import Pullback
+from .derivatives.batch import Batch, without_defaults
 from .derivatives.evaluation import Evaluation
 from .derivatives.gradient import Gradient
 from .derivatives.jacobian import Jacobian
@@ -78,12 +79,20 @@ def hvp(f: Any, **options: Any) -> Derivative:
 
 
 @made_while_typing
-def vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Derivative:
+def vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Any:
     """`f` applied along an axis of each argument, or None for one that all items share."""
+    if isinstance(f, Pullback):  # As an argument it compiles once, and its tape is not kept.
+        axes = _frozen(in_axes)
+        axes = (None, *axes) if isinstance(axes, tuple) else (None, axes)
+        return partial(vmap(_pull, axes, out_axes, **options), f)
     settings = settings_for(f, options)
-    return derivative_for(
-        "vmap", Batch(settings.primal, _frozen(in_axes), _frozen(out_axes)), settings
-    )
+    primal = settings.primal
+    request = Batch(primal.callee, primal.source, _frozen(in_axes), _frozen(out_axes))
+    return derivative_for("vmap", request, settings, without_defaults)
+
+
+def _pull(pullback: Any, cotangent: Any) -> Any:
+    return pullback(cotangent)
 
 
 def jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
@@ -106,9 +115,16 @@ def vjp(
     By default those are all that hold floats. `overwritten` lists the arguments that may change
     before the pullback is called, by position or as one flag for each; the others are not copied.
     """
-    if overwritten is not None and {*map(type, overwritten)} == {bool}:
-        overwritten = [k for k, flag in enumerate(overwritten) if flag]
-    return _split(settings_for(f, options), argnums, has_aux, _frozen(overwritten))(*args)
+    exposed = None if overwritten is None else _positions(overwritten, len(args))
+    return _split(settings_for(f, options), argnums, has_aux, exposed)(*args)
+
+
+def _positions(overwritten: Sequence[int], count: int) -> tuple[int, ...]:
+    are_flags = {*map(type, overwritten)} == {bool}
+    found = [k for k, flag in enumerate(overwritten) if flag] if are_flags else overwritten
+    if (are_flags and len(overwritten) != count) or not all(-count <= k < count for k in found):
+        raise TypeError(f"overwritten is {overwritten}, but there are {count} arguments")
+    return tuple(operator.index(k) % count for k in found)
 
 
 def _frozen(numbers: Any) -> Any:
@@ -127,9 +143,10 @@ def _with_respect_to(
 def _split(settings: Settings, argnums: Argnums, has_aux: bool, overwritten: Any) -> Derivative:
     if settings.gpu:
         raise TypeError('vjp does not take target="cuda". Use `grad` or `jvp`, or `target="cpu"`.')
-    return _with_respect_to(
-        "vjp", SplitCall, settings, argnums, has_aux, overwritten, settings.options
-    )
+    common = settings.primal, _frozen(argnums), bool(has_aux), settings.strong_zero
+    request = SplitCall(*common, overwritten, settings.options)
+    # An argument that is left out gets no cotangent.
+    return derivative_for("vjp", request, settings, lambda _: inspect.signature(lambda *args: None))
 
 
 def _tangent(settings: Settings) -> Derivative:

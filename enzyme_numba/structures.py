@@ -125,13 +125,16 @@ def derivative_of(value: Typed, original: NumbaType, floats: Iterator[Value]) ->
 
 
 def seeds_from(value: Typed, tangent: Typed, name: str) -> list[Value | None]:
-    """For each part of a packed value, that of its packed tangent, in the value's own type.
+    """For each part of a packed value, that of its tangent, in the value's own type.
 
     `name` is what errors call the tangent.
     """
     if tangent.type == types.none or not has_floats(value.type):
         return [None] * len(value.parts)
     mismatch = TypeError(f"{name} is {tangent.type}, which is not like {value.type}")
+    if is_packable(tangent.type):  # A list of numbers will also do for a vector.
+        is_vector = is_array(value.type) and is_number(tangent.type.dtype)
+        tangent = pack(tangent).members()[0] if is_vector else pack(tangent)
     if isinstance(value.type, types.BaseTuple) or fields_of(value.type):
         same_fields = list(fields_of(value.type) or ()) == list(fields_of(tangent.type) or ())
         if not same_fields or len(members(tangent.type) or ()) != len(value.members()):

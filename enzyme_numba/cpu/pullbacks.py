@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir as ll
 from numba import types
+from numba.core.imputils import lower_constant
 from numba.extending import NativeValue, box, lower_builtin, models, register_model, unbox
 
 from ..ir.types import BOOL, BufferType, ObjectType, Type
@@ -73,13 +74,26 @@ def _call(context: Any, builder: LLVM, signature: Any, args: Sequence[LLVM]) -> 
     return context.get_function(dispatcher, signature)(builder, args)
 
 
+def _held_at(context: Any, builder: LLVM, type_: PullbackType, address: LLVM) -> LLVM:
+    return builder.load(builder.bitcast(address, context.get_value_type(type_).as_pointer()))
+
+
+_frozen: set[Pullback] = set()  # Numba never drops the code that refers to them.
+
+
+@lower_constant(PullbackType)
+def _from_global(context: Any, builder: LLVM, type_: PullbackType, pullback: Pullback) -> LLVM:
+    _frozen.add(pullback)
+    address = context.add_dynamic_addr(builder, pullback._memory.data, info=type_.name)
+    return _held_at(context, builder, type_, address)
+
+
 def _destructor(context: Any, module: LLVM, type_: PullbackType) -> LLVM:
     kind = ll.FunctionType(ll.VoidType(), [POINTER, INDEX, POINTER])
     function = ll.Function(module, kind, module.get_unique_name("enzyme_numba.drop_pullback"))
     function.linkage = "internal"
     builder = ll.IRBuilder(function.append_basic_block())
-    held = builder.bitcast(function.args[0], context.get_value_type(type_).as_pointer())
-    context.nrt.decref(builder, type_, builder.load(held))
+    context.nrt.decref(builder, type_, _held_at(context, builder, type_, function.args[0]))
     builder.ret_void()
     return function
 
@@ -108,8 +122,7 @@ def _from_python(type_: PullbackType, given: LLVM, c: Any) -> NativeValue:
     memory = c.pyapi.object_getattr_string(given, "_memory")
     owner = c.unbox(_OWNER, memory).value
     c.pyapi.decref(memory)
-    data = context.nrt.meminfo_data(builder, owner)
-    value = builder.load(builder.bitcast(data, context.get_value_type(type_).as_pointer()))
+    value = _held_at(context, builder, type_, context.nrt.meminfo_data(builder, owner))
     context.nrt.incref(builder, type_, value)
     context.nrt.decref(builder, _OWNER, owner)
     return NativeValue(value)

@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from numba import types
 
 from ..activities import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Forward, Mode
 from ..frontend.casts import convert
-from ..frontend.values import NONE, NumbaType, Typed, fields_of, is_array, is_number, permuted
+from ..frontend.values import (
+    NONE,
+    NotModelled,
+    NumbaType,
+    Typed,
+    fields_of,
+    is_array,
+    is_number,
+    permuted,
+)
 from ..ir import builder as b
 from ..ir.core import Value, constant
 from ..ir.types import holds_floats
-from ..structures import has_floats, leaves_of
+from ..structures import has_floats, leaves_of, lists_in
 from . import stacks
 
 _WRAPPERS = Const, Active, Duplicated, DuplicatedNoNeed, BatchDuplicated
+
+
+def _wrapper_of(type_: NumbaType) -> Any:
+    return kind if (kind := getattr(type_, "instance_class", None)) in _WRAPPERS else None
+
+
+def _holds_wrapper(type_: NumbaType) -> bool:
+    inner = type_ if isinstance(type_, types.BaseTuple) else ()
+    return bool(_wrapper_of(type_)) or any(map(_holds_wrapper, inner))
 
 
 class Annotated(NamedTuple):
@@ -26,15 +45,16 @@ class Annotated(NamedTuple):
 
     @staticmethod
     def of(name: str, given: Typed) -> Annotated:
-        kind = getattr(given.type, "instance_class", None)
-        return (
-            Annotated(name, kind, *given.members())
-            if kind in _WRAPPERS
-            else Annotated(name, Const, given)
-        )
+        kind = _wrapper_of(given.type)
+        found = Annotated(name, kind, *given.members()) if kind else Annotated(name, Const, given)
+        if _holds_wrapper(found.value.type):
+            raise TypeError(f"put one wrapper around the whole of `{name}`, and none inside it")
+        return found
 
     def require_fit_for(self, mode: Mode) -> None:
         floats = [leaf.type for leaf in leaves_of(self.value) if has_floats(leaf.type)]
+        if self.kind is not Const and lists_in(self.value):
+            raise TypeError(f"`{self.name}` holds a list. Pass an array, or use `vjp` or `jvp`.")
         if self.kind is Active and mode is Forward:
             raise TypeError(f"in forward mode, give `{self.name}` as `Duplicated(value, tangent)`")
         if self.kind is Active and not all(map(is_number, floats)):
@@ -79,7 +99,8 @@ class Annotated(NamedTuple):
 
     def _aligned(self, value: Typed, shadow: Typed) -> tuple[Value, ...]:
         if is_number(value.type) and is_number(shadow.type):
-            return convert(shadow, types.unliteral(value.type)).parts
+            with suppress(NotModelled):
+                return convert(shadow, types.unliteral(value.type)).parts
         own, other = (
             (getattr(x.type, "dtype", x.type), getattr(x.type, "ndim", None))
             for x in (value, shadow)

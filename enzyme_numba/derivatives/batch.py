@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import inspect
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numba import types
 
+from ..frontend.translate import Frame
 from ..frontend.values import NumbaType, Typed, is_array, is_singleton, part_types
 from ..ir import builder as b
 from ..ir.core import ZERO, Value
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64
 from ..primal import Primal
-from ..structures import leaves_of, map_leaves
+from ..structures import leaves_of, map_leaves, unpacked
 from . import stacks
+from .call import Call
 from .linear_maps import over_batch
 from .outlines import outlines_of
 
 Axes = Any  # An axis, None, or a tuple of those with the structure of the value.
 
 
+def without_defaults(own: inspect.Signature) -> inspect.Signature:
+    """`...` marks an argument that was left out, whose default all the items share."""
+    given = own.parameters.values()
+    return own.replace(
+        parameters=[p if p.default is p.empty else p.replace(default=...) for p in given]
+    )
+
+
 @dataclass(frozen=True)
-class Batch:
+class Batch(Primal):
     """The request behind `vmap`. The items run in order, as far as anything can tell."""
 
-    primal: Primal
     in_axes: Axes
     out_axes: Axes
 
@@ -34,25 +45,53 @@ class Batch:
         return list(arg_types)
 
     def stage(self, args: Sequence[Typed]) -> Typed:
-        whole = Typed.tuple_of(args)
-        leaves, axes = leaves_of(whole), _axis_of_each_leaf(whole.type, self.in_axes, "in_axes")
+        call = Call(self, args, [])
+        result, _ = call.run(call.checked(call.function), strong_zero=True)
+        return unpacked(result, call.result_type)
+
+    def _with_defaults(self, given: Sequence[Typed]) -> tuple[Typed, Axes]:
+        """The arguments in one tuple, and their axes."""
+        args = list(given)
+        axes = list(self.in_axes) if isinstance(self.in_axes, tuple) else [self.in_axes] * len(args)
+        for k, parameter in enumerate(self.signature.parameters.values()):
+            if parameter.default is not parameter.empty and args[k].type == types.ellipsis:
+                args[k], axes[k : k + 1] = Frame.detached().constant(parameter.default), [None]
+        return Typed.tuple_of(args), tuple(axes)
+
+    def inline(self, args: Sequence[Typed]) -> Typed:
+        whole, in_axes = self._with_defaults(args)
+        leaves, axes = leaves_of(whole), _axis_of_each_leaf(whole.type, in_axes, "in_axes")
         for leaf, axis in zip(leaves, axes):
-            if axis is not None and not (
-                is_array(leaf.type) and -leaf.type.ndim <= axis < leaf.type.ndim
-            ):
+            if axis is not None and not _has_axis(leaf.type, axis):
                 raise TypeError(
                     f"vmap cannot map over axis {axis} of {leaf.type}. Give it None in `in_axes`."
                 )
         axes = [axis and axis % leaf.type.ndim for leaf, axis in zip(leaves, axes)]
-        if not (lengths := [x.shape[axis] for x, axis in zip(leaves, axes) if axis is not None]):
+        if not (lengths := [_length(x, axis) for x, axis in zip(leaves, axes) if axis is not None]):
             raise TypeError("vmap needs an argument to map over")
         b.require(
             b.all_of(map(lengths[0].equals, lengths)),
             ValueError,
             "vmap got axes of different lengths",
         )
-        item = _Item(self.primal, whole, axes)
+        item = _Item(Primal(self.callee, self.source), whole, axes)
         return _stacked(item, lengths[0], _axis_of_each_leaf(item.type, self.out_axes, "out_axes"))
+
+
+def _has_axis(type_: NumbaType, axis: int) -> bool:
+    """Arrays of records, dates and the like are mapped by rows only."""
+    has_it = isinstance(type_, types.Array) and -type_.ndim <= axis < type_.ndim
+    return has_it and (is_array(type_) or axis % type_.ndim == 0)
+
+
+def _length(array: Typed, axis: int) -> Value:
+    return array.shape[axis] if is_array(array.type) else Frame.detached().call(len, array).value
+
+
+def _item_of(array: Typed, axis: int, index: Value) -> Typed:
+    if is_array(array.type):
+        return stacks.item_of(array, axis, index)
+    return Frame.detached().call(operator.getitem, array, Typed.index(index))
 
 
 def _axis_of_each_leaf(type_: NumbaType, axes: Axes, name: str) -> list[int | None]:
@@ -73,7 +112,7 @@ class _Item:
             rest = iter(axes)
 
             def sliced(_: NumbaType, leaf: Typed) -> Typed:
-                return leaf if (axis := next(rest)) is None else stacks.item_of(leaf, axis, index)
+                return leaf if (axis := next(rest)) is None else _item_of(leaf, axis, index)
 
             result = primal.inline(map_leaves(sliced, args.type, Typed(args.type, parts)).members())
             self.type = result.type

@@ -120,12 +120,16 @@ class Call:
 
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
         function = lower_try(expand_active_calls(self.function, inputs, outputs))
+        return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, self.checked(function))
+
+    def checked(self, function: Function) -> Function:
+        """With every check that what it writes overlaps nothing."""
         if self.lists or self.is_padded:
             written = writers_in(function, Aliases(function))
             writers = [written.get(arg) for arg in function.body.args]
             self._guard_copies(writers)
             self._guard_lists(dict(zip(self.parts, writers)))
-        return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, self.guarded(function))
+        return self.guarded(function)
 
     def guarded(self, function: Function, more: Sequence[tuple[str, int]] = ()) -> Function:
         """For a function of the arguments' parts, and then of `more` named groups of parts."""

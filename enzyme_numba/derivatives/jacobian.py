@@ -10,11 +10,12 @@ from numba import types
 
 from ..activities import Forward, Mode, Reverse
 from ..frontend.inference import typing_context
-from ..frontend.values import NONE, NumbaType, Typed, scalar_type, split
+from ..frontend.values import NONE, NumbaType, Typed, is_number, scalar_type, split
 from ..ir import builder as b
 from ..ir.core import ZERO, AffineMap, Value, constant, zero
 from ..ir.types import holds_floats
 from ..library import arrays
+from ..library.packed_lists import is_packable
 from ..structures import has_floats, leaf_types, leaves_of, map_leaves, unpacked
 from . import stacks
 from .call import Call, WithRespectTo
@@ -32,9 +33,11 @@ class Jacobian(WithRespectTo):
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         call = Call(self.primal, args, self.chosen(len(args)))
-        value_type = self.without_aux(call.result_type)
-        self._require_matrix(value_type, [call.given_types[k] for k in call.chosen])
-        if isinstance(value_type, types.Float) and self.mode is not Forward:
+        value_type = _with_vectors(self.without_aux(call.result_type))
+        arg_types = {k: _with_vectors(call.given_types[k]) for k in call.chosen}
+        self._require_matrix(value_type, [*arg_types.values()])
+        has_lists = any(type_ != call.given_types[k] for k, type_ in arg_types.items())
+        if isinstance(value_type, types.Float) and self.mode is not Forward and not has_lists:
             result, floats = call.run(gradient_function(call), self.strong_zero)
             found = self.in_order(call.gradients(floats), len(args))
         else:
@@ -46,7 +49,7 @@ class Jacobian(WithRespectTo):
                     return NONE
                 row = iter(next(rows))
                 pick = lambda kind: next(row) if has_floats(kind) else NONE  # noqa: E731
-                by_argument = {k: map_leaves(pick, call.arg_types[k]) for k in call.chosen}
+                by_argument = {k: map_leaves(pick, type_) for k, type_ in arg_types.items()}
                 return self.in_order(by_argument, len(args))
 
             found = map_leaves(for_output, value_type)
@@ -59,6 +62,8 @@ class Jacobian(WithRespectTo):
         name = self.primal.name
         if not outputs:
             raise TypeError(f"`{name}` returns {value_type}, which has no derivative")
+        if not inputs:
+            raise TypeError("a Jacobian needs at least one argument in `argnums`")
         if odd := [leaf for leaf in (*outputs, *inputs) if not stacks.is_stackable(leaf)]:
             raise TypeError(
                 f"a Jacobian needs numbers, arrays or tuples, but `{name}` has {odd[0]}"
@@ -68,6 +73,15 @@ class Jacobian(WithRespectTo):
                 f"`{name}` takes and returns complex numbers, so each entry of its Jacobian would"
                 " be four reals. Return the real and imaginary parts as a tuple."
             )
+
+
+def _with_vectors(type_: NumbaType) -> NumbaType:
+    """A list of numbers counts as the array that it is packed into."""
+
+    def leaf(kind: NumbaType) -> Typed:
+        return Typed(kind.dtype[::1] if is_packable(kind) and is_number(kind.dtype) else kind)
+
+    return map_leaves(leaf, type_).type
 
 
 def _is_complex(type_: NumbaType) -> bool:

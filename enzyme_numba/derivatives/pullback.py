@@ -27,7 +27,7 @@ from ..ir.core import Value, constant, undef
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64, ArrayType, Type, holds_floats, is_float
 from ..library.records import padded_type
-from ..structures import has_floats, packed, padded, seeds_from, unpacked
+from ..structures import has_floats, padded, seeds_from, unpacked
 from .call import Call, WithRespectTo
 from .gradient import gradient_function
 from .linear_maps import Map, Problem
@@ -47,6 +47,7 @@ class SplitCall(WithRespectTo):
     options: tuple[tuple[str, Any], ...]
 
     def stage(self, args: Sequence[Typed]) -> Typed:
+        self.primal.signature.bind(*args)
         arg_types = tuple(arg.type for arg in args)
         split_call = current = _split_call(self, arg_types)
         if split_call.scales and adds_checkpoints():  # A tape would need a type of its own.
@@ -115,7 +116,7 @@ class _Split:
         function = call.prepared(call.inputs, slice(len(parts)))
         problem = Problem(function, call.parts, call.inputs, outputs, request.strong_zero)
         at_risk = range(self.count) if request.overwritten is None else request.overwritten
-        sweeps = problem.split(call.places_of({k % self.count for k in at_risk}))
+        sweeps = problem.split(call.places_of(at_risk))
         self.reverse = lambda parts: problem.emit(sweeps.reverse, parts)
         result, residuals = call.run(call.guarded(sweeps.forward), request.strong_zero)
         if not sweeps.has_state:
@@ -126,7 +127,7 @@ class _Split:
     def pull(self, pullback: Typed, cotangent: Typed) -> Typed:
         rest = iter(pullback.parts)
         value, *outlines = [_outline(type_, rest) for type_ in self.outline_types]
-        given = seeds_from(value, packed(padded(cotangent)), "the cotangent")
+        given = seeds_from(value, padded(cotangent), "the cotangent")
         pairs = [(part, seed) for part, seed in zip(value.parts, given) if holds_floats(part.type)]
         seeds = [nothing_like(part) if seed is None else seed for part, seed in pairs]
         floats = iter(self.reverse([*rest, *seeds]))

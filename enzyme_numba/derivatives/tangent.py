@@ -10,13 +10,7 @@ from numba import types
 from ..differentiate.forward import with_tangents
 from ..frontend.values import NONE, NumbaType, Typed
 from ..primal import Primal
-from ..structures import (
-    derivative_of,
-    packed,
-    padded,
-    seeds_from,
-    unpacked,
-)
+from ..structures import derivative_of, padded, seeds_from, unpacked
 from .call import Call, as_float
 
 
@@ -44,7 +38,7 @@ class Tangent:
             seed
             for k, (arg, tangent) in enumerate(zip(call.args, tangents))
             for seed in seeds_from(
-                arg, packed(padded(tangent)), f"the tangent of `{self.primal.parameter_name(k)}`"
+                arg, padded(tangent), f"the tangent of `{self.primal.parameter_name(k)}`"
             )
         ]
         inputs = [at for at, seed in enumerate(seeds) if seed is not None]

@@ -116,3 +116,9 @@ def test_a_wrapper_that_does_not_suit_the_mode_is_named():
         autodiff(Reverse, spread)(X, Duplicated(2.0, 0.0), OUT)
     with pytest.raises(TypeError, match="Use `vjp`"):
         autodiff(Reverse, decay)(Duplicated(P, np.zeros(3)), TIMES)
+    with pytest.raises(TypeError, match="one wrapper around the whole of `p`"):
+        autodiff(Reverse, misfit)((Active(1.0), 2.0, 3.0), TIMES)
+    with pytest.raises(TypeError, match="`p` holds a list"):
+        autodiff(Reverse, misfit)(Duplicated([1.0], [0.0]), TIMES)
+    with pytest.raises(TypeError, match="shadow of `scale` is complex"):
+        autodiff(Forward, spread)(X, Duplicated(2.0, 1j), OUT)

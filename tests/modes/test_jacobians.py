@@ -4,7 +4,17 @@ from models import RNG, TIMES, P, decay, misfit, orbit, partials, second_partial
 from numba import njit
 from numpy.testing import assert_allclose
 
-from enzyme_numba import enzyme_jit, grad, hessian, hvp, jacfwd, jacobian, jacrev, vmap
+from enzyme_numba import (
+    UnsupportedError,
+    enzyme_jit,
+    grad,
+    hessian,
+    hvp,
+    jacfwd,
+    jacobian,
+    jacrev,
+    vmap,
+)
 
 MODES = pytest.mark.parametrize("jac", [jacfwd, jacrev])
 
@@ -123,3 +133,44 @@ def test_the_gradient_of_a_vmap_inside_njit():
     batch = P * RNG.uniform(0.5, 1.5, (6, 3))
     assert total(batch, TIMES) == pytest.approx(sum(misfit(p, TIMES) for p in batch))
     assert_allclose(grad(total)(batch, TIMES), [partials(misfit, p, TIMES) for p in batch])
+
+
+def test_lists_of_numbers_count_as_vectors():
+    found = jacobian(lambda y: [y[0] * y[1], 3 * y[1]])([2.0, 5.0])
+    assert_allclose(found, np.array([[5.0, 2], [0, 3]]), strict=True)
+    with pytest.raises(TypeError, match="at least one argument"):
+        jacfwd(orbit, ())(P, 1)
+
+
+def test_each_item_adds_to_an_array_that_all_share():
+    def f(x, totals, amounts):
+        for k in range(len(totals)):
+            totals[k] += np.exp(amounts[k])
+        for _ in range(30):
+            x = np.sin(x)
+        return x
+
+    totals = np.zeros(40)
+    vmap(f, (0, None, None))(TIMES, totals, np.zeros(40))
+    assert_allclose(totals, len(TIMES))
+
+
+def test_vmap_refuses_to_write_to_what_another_argument_holds():
+    def f(after, before):
+        after[0] = np.exp(before[0])
+
+    rows = np.zeros((12, 1))
+    with pytest.raises(UnsupportedError, match="`after` and `before` share memory"):
+        vmap(f)(rows[1:], rows[:-1])
+
+
+def test_vmap_shares_the_defaults_that_it_is_left():
+    def f(x, scale=2.0):
+        return x * scale
+
+    assert_allclose([vmap(f)(P), vmap(f, (0,))(P), vmap(f)(P, scale=P)], [2 * P, 2 * P, P * P])
+
+
+def test_vmap_over_records():
+    bodies = np.array([(1.0, 2.0), (3.0, 4.0)], [("mass", float), ("speed", float)])
+    assert_allclose(vmap(lambda body: body.mass * body.speed)(bodies), [2, 12])

@@ -8,7 +8,7 @@ from numba.core.runtime import _nrt_python, rtsys
 from numba.typed import List
 from numpy.testing import assert_allclose
 
-from enzyme_numba import grad, vjp
+from enzyme_numba import UnsupportedError, grad, vjp, vmap
 
 
 @pytest.mark.parametrize("f", [orbit, smooth, lambda x, n: np.exp(x), lambda x, n: x[::-1]])
@@ -94,3 +94,36 @@ def test_dropping_a_pullback_frees_its_tape():
     assert live() > before
     del pullback, _
     assert live() == before
+
+
+def test_an_argument_that_is_left_out_has_no_cotangent_and_a_list_may_be_one():
+    assert_allclose(vjp(lambda x, scale=2.0: x * scale, P)[1]([1.0, 0.0, 3.0]), [[2, 0, 6]])
+
+
+@pytest.mark.parametrize("overwritten", [(2,), (True,)])
+def test_overwritten_has_to_fit_the_arguments(overwritten):
+    with pytest.raises(TypeError, match="there are 2 arguments"):
+        vjp(decay, P, TIMES, overwritten=overwritten)
+
+
+def test_a_pullback_under_vmap_and_in_a_closure():
+    pullback, expected = vjp(decay, P, TIMES, argnums=0)[1], partials(decay, P, TIMES)
+    assert_allclose(vmap(pullback)(np.eye(9)), expected)
+    assert_allclose(njit(lambda weights: pullback(weights))(TIMES), TIMES @ expected)
+
+
+def test_shadows_that_the_tape_holds_under_several_names():
+    def cascade(rates, steps):
+        before = np.ones_like(rates)
+        for _ in range(steps):
+            levels = rates.copy()
+            for k in range(len(rates)):
+                levels[np.int64(k * 0.5 + 11)] += np.sin(levels[k]) * before[k]
+            before = levels
+        return before
+
+    rates, weights = RNG.normal(size=(2, 22))
+    pullback = vjp(cascade, rates, 3)[1]
+    assert_allclose(pullback(weights)[0], weights @ partials(cascade, rates, 3))
+    with pytest.raises(UnsupportedError, match="tape was made outside"):
+        grad(lambda weights, pullback: pullback(weights)[0][0])(weights, pullback)

@@ -93,7 +93,7 @@ class _Planner:
                 )
                 wide += rest * inner[0][0] + (8 * plan.widths[0] if plan.search else 0)
                 if wide < cost * (_OUTER_IS_LONGER if chosen and not plan.transposed else 1):
-                    alike = {k: x for k, x in chosen.items() if plan.variation.is_uniform(k)}
+                    alike = {k: x for k, x in chosen.items() if _runs_once_for_all(k, plan)}
                     cost, chosen = wide, {op: plan} | (alike if op.batch else {})
             total, plans = total + cost, plans | chosen
         return total, plans
@@ -165,6 +165,12 @@ class _Planner:
             return [4 * lanes, 2 * lanes, lanes][hottest > _MEDIUM_BODY :]
         registers = 4 if hottest <= _SMALL_BODY else 2 if hottest <= _MEDIUM_BODY else 1
         return [lanes * registers, lanes] if registers > 1 else [lanes]
+
+
+def _runs_once_for_all(inner: Op, plan: Plan) -> bool:
+    """What each lane adds to an array from outside counts once a lane, however alike it is."""
+    own = map(plan.variation.loop.encloses, plan.aliases.written_by(inner))
+    return plan.variation.is_uniform(inner) and all(own)
 
 
 def _can_pack(window: Window, variation: Variation) -> bool:
