@@ -24,15 +24,11 @@ def test_the_readme_example_works_when_piped_to_python():
     assert source.endswith(f"  # {output_of('-', piped=source)}")
 
 
-def test_the_claims_of_the_interface_page_hold():
-    source = snippets("docs/interface.md")
-    assert "assert" in source
-    exec(compile(source, "docs/interface.md", "exec"), {})
-
-
-@pytest.mark.parametrize("page", ["docs/rules.md", "docs/memory.md"])
+@pytest.mark.parametrize("page", ["interface", "modes", "rules", "memory", "gpu"])
 def test_the_claims_of_a_page_hold(page):
-    exec(compile(snippets(page), page, "exec"), {})
+    source = snippets(f"docs/{page}.md")
+    assert "assert" in source
+    exec(compile(source, f"docs/{page}.md", "exec"), {"__name__": page})
 
 
 def test_the_garch_example_recovers_its_parameters():

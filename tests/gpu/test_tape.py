@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -156,9 +157,7 @@ def test_a_detour_through_the_host_is_refused():
         np.testing.assert_array_equal(tape.peek(u), START)
         relax[1, 32](u)
         u.copy_to_host()
-        with pytest.raises(
-            UnsupportedError, match=r"test_tape.py:\d+: this takes values to the host"
-        ):
+        with pytest.raises(UnsupportedError, match=r"test_tape.py:\d+: this takes values out of"):
             relax[1, 32](u)
 
 
@@ -175,5 +174,19 @@ def test_mistakes_are_named():
             autodiff(Reverse, relax)[1, 32](Duplicated(u, cuda.to_device(START)))
         with pytest.raises(RuntimeError, match="nested"), Tape(u):
             pass
+    with pytest.raises(ValueError, match="no recorded launch"):
+        tape.gradient(cuda.to_device(START))
     with pytest.raises(ValueError, match="shape"):
         tape.gradient(u, np.ones(N + 1))
+
+
+def test_a_tensor_that_was_changed_behind_its_back_is_noticed():
+    u, total = cuda.to_device(START), cuda.to_device(np.zeros(1))
+    interface = getattr(u, "__cuda_array_interface__", None) or u.__array_interface__
+    tensor = SimpleNamespace(__cuda_array_interface__=interface, _version=0)
+    with Tape(tensor) as tape:
+        add_squares[1, 32](tensor, total)
+    np.testing.assert_allclose(tape.gradient(total)[0].copy_to_host(), 2 * START)
+    tensor._version += 1
+    with pytest.raises(RuntimeError, match="PyTorch has changed"):
+        tape.gradient(total)

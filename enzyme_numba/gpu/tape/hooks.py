@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any, Protocol
@@ -22,21 +23,28 @@ class Listener(Protocol):
     def unseen_call(self, arrays: Any, written: Any, queue: Any) -> None: ...
 
 
+@contextmanager
+def unheard() -> Iterator[None]:
+    token = _in_hook.set(True)
+    try:
+        yield
+    finally:
+        _in_hook.reset(token)
+
+
 def _hook(owner: type, name: str, listen: Callable[..., Any]) -> None:
     """Numba builds some of these calls from the others, and only the outermost is reported."""
-    original = getattr(owner, name)
+    found = getattr(owner, name)
+    original: Any = found.fget if isinstance(found, property) else found
 
     @wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         if _in_hook.get():
             return original(*args, **kwargs)
-        token = _in_hook.set(True)
-        try:
+        with unheard():
             return listen(lambda: original(*args, **kwargs), *args, **kwargs)
-        finally:
-            _in_hook.reset(token)
 
-    setattr(owner, name, hooked)
+    setattr(owner, name, property(hooked) if isinstance(found, property) else hooked)
 
 
 @cache
@@ -75,6 +83,7 @@ def install(listener: Listener) -> None:
         _hook(cuda.dispatcher._LaunchConfiguration, "__call__", launch)
         _hook(arrays, "setitem", set_item)
         _hook(arrays, "getitem", get_item)
+        _hook(arrays, "__cuda_array_interface__", download)
     _hook(arrays, "copy_to_device", copy)
     _hook(arrays, "__setitem__", set_item)
     _hook(arrays, "copy_to_host", download)

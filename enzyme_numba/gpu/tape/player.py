@@ -58,7 +58,8 @@ class Player:
 
     def peek(self, array: Any) -> Any:
         queue = self._after_recording(0)
-        found = device_array(array, queue)
+        with hooks.unheard():
+            found = device_array(array, queue)
         return np.array(array) if found is None else to_host(found, queue)
 
     def _after_recording(self, stream: Any) -> Queue:
@@ -71,6 +72,11 @@ class Player:
         queue = self._after_recording(stream)
         many = isinstance(target, tuple | list)
         targets = [_floats_on_device(x, "a target", queue) for x in (target if many else [target])]
+        if not self.recording.concerns(targets):
+            raise ValueError(
+                "no recorded launch or copy leads from the sources to the target."
+                " A tape sees only what goes through `numba.cuda` inside its block."
+            )
         each = many and isinstance(cotangent, tuple | list)
         cotangents = cotangent if each else [cotangent] * len(targets)
         spans = [*self.recording.varied.spans(), *(x.span for x in targets)]

@@ -51,9 +51,7 @@ class Take:
 
     def require_no_detour(self) -> None:
         if self.left_for_host:
-            reason = (
-                "this takes values to the host, and the tape cannot see if later launches use them."
-            )
+            reason = "this takes values out of the tape's sight, and later launches may use them."
             way_out = "To look at them, or use them as constants, call `tape.peek(array)`."
             raise refusal(self.left_for_host, reason, way_out)
 

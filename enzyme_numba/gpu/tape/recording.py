@@ -123,7 +123,7 @@ def _as_they_were(step: _Step, queue: Queue) -> list[Any]:
     """The launch gets a copy of any array that it has to write to again."""
     found = step.backward.leaves[: len(step.backward.leaves) - len(step.shadowed)]
     for k, version in step.versions:
-        found[k] = version.array
+        found[k] = version.contents()
     for k in step.backward.plan.writes:
         if k < len(found):
             found[k] = copy_of(found[k], queue)

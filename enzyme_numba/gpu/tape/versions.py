@@ -20,6 +20,16 @@ class Version:
 
     array: DeviceArray
     footprint: Footprint
+    writes_seen: int | None  # PyTorch counts its own.
+
+    def contents(self) -> DeviceArray:
+        if _writes_to(self.array) != self.writes_seen:
+            raise RuntimeError("PyTorch has changed a tensor that the tape still needs")
+        return self.array
+
+
+def _writes_to(array: DeviceArray) -> int | None:
+    return getattr(array.owner, "_version", None)
 
 
 class Versions:
@@ -29,7 +39,7 @@ class Versions:
 
     def needed(self, array: DeviceArray, footprint: Footprint) -> Version:
         if (version := self.current.get(array)) is None:
-            self.current[array] = version = Version(array, footprint)
+            self.current[array] = version = Version(array, footprint, _writes_to(array))
         widen(version.footprint, footprint)
         return version
 
@@ -37,5 +47,5 @@ class Versions:
         for version in self.current.overlapping(array):
             if key_of(version.array) != key_of(array) or may_meet(version.footprint, footprint):
                 del self.current[version.array]
-                version.array = copy_of(version.array, queue)
+                version.array, version.writes_seen = copy_of(version.contents(), queue), None
                 self.saved_bytes += version.array.layout.high - version.array.layout.low
