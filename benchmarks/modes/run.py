@@ -68,10 +68,8 @@ def speed_ups(name, only):
             own = seconds(lambda: ours[task](*args))
             other = seconds(lambda: compiled(*on_device).block_until_ready())
             size = "large" if large else "small"
-            print(
-                f"| {name} | {task} | {size} | {own * 1e3:.3f} | {other * 1e3:.3f} | {other / own:.2f} |",
-                flush=True,
-            )
+            figures = f"{own * 1e3:.3f} | {other * 1e3:.3f} | {other / own:.2f}"
+            print(f"| {name} | {task} | {size} | {figures} |", flush=True)
             yield other / own
 
 

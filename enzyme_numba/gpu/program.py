@@ -78,4 +78,4 @@ class _Constant:
         if device not in self.copies:
             (self.copies[device],) = OnDevice([self.value], queue).values
             queue.finish()
-        return parts_of(self.copies[device], self.type, queue)
+        return list(parts_of(self.copies[device], self.type, queue))

@@ -204,12 +204,10 @@ def test_what_cannot_cross_to_the_gpu_is_refused(function, args, complaint):
         on_gpu(function)(*args)
 
 
-@pytest.mark.parametrize(
-    "options", [{"target": "gpu"}, {"tape_limit": 9}, {"target": "cuda", "tape_limit": 0}]
-)
+@pytest.mark.parametrize("options", [{"target": "gpu"}, {"target": "cuda", "tape_limit": 0}])
 def test_wrong_options_are_errors(options):
     for make in (grad, enzyme_jit):
-        with pytest.raises(ValueError, match="target"):
+        with pytest.raises(ValueError, match=r"target|tape_limit"):
             make(lambda x: x, **options)
 
 

@@ -33,10 +33,7 @@ def test_it_reports_source_ir_caches_and_lanes():
     assert "lanes=" in report.ir("vectorise")
     assert "cache_alloc" not in report.ir(0)
     assert {(cache.bytes, cache.count) for cache in report.caches} == {(8000, 1)}
-    assert {line_of(x) for x in report.caches} & {
-        "for i in range(len(x)):",
-        "def two_loops(x, start):",
-    }
+    assert "for i in range(len(x)):" in {line_of(x) for x in report.caches}
     verdicts = " ".join(loop.verdict for loop in report.loops)
     assert "runs in" in verdicts
     assert "needs a value from the one before" in verdicts

@@ -12,13 +12,16 @@ from numba.cuda.cudadrv.driver import find_driver
 ffi = FFI()
 ffi.cdef("""
     typedef uintptr_t handle;
-    typedef struct { int type, handle_types, location_type, device; char rest[72]; } pool_properties;
+    typedef struct {
+        int type, handle_types, location_type, device; char rest[72];
+    } pool_properties;
     int cuGetErrorString(int, const char **);
     int cuCtxGetCurrent(handle *);
     int cuCtxGetDevice(int *);
     int cuDeviceGetAttribute(int *, int, int);
     int cuDeviceTotalMem_v2(size_t *, int);
-    int cuLibraryLoadData(handle *, const void *, void *, void *, unsigned, void *, void *, unsigned);
+    int cuLibraryLoadData(
+        handle *, const void *, void *, void *, unsigned, void *, void *, unsigned);
     int cuLibraryGetKernel(handle *, handle, const char *);
     int cuKernelSetAttribute(int, int, handle, int);
     int cuLaunchKernel(
