@@ -23,6 +23,7 @@ from .derivatives.tangent import Tangent, TangentOfFirst
 from .dispatch import Derivative, derivative_for, stub_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for, tape_limit_for
+from .value.compiler import ValueCompiler
 
 Argnums = int | Sequence[int]
 
@@ -169,6 +170,23 @@ class Differentiable(CPUDispatcher):
 
     argnums: Argnums = 0
     strong_zero = True
+    gpu: Gpu | None = None
+    tape_limit: int | None = None
+
+    def __init__(self, py_func: Any, locals: Any, targetoptions: dict[str, Any]) -> None:
+        super().__init__(py_func, locals, targetoptions, ValueCompiler)
+
+    def _reduce_states(self) -> dict[str, Any]:
+        own = {
+            name: getattr(self, name) for name in ("argnums", "strong_zero", "gpu", "tape_limit")
+        }
+        return {**super()._reduce_states(), "own": own}
+
+    @classmethod
+    def _rebuild(cls, own: dict[str, Any], **states: Any) -> Any:
+        rebuilt = super()._rebuild(**states)
+        vars(rebuilt).update(own)
+        return rebuilt
 
     @cached_property
     def grad(self) -> Derivative:
@@ -185,8 +203,6 @@ class Differentiable(CPUDispatcher):
 
 class GpuDifferentiable(Differentiable):
     """Calls from Python run on the GPU. To jitted callers it is a helper like any other."""
-
-    gpu: Gpu
 
     @cached_property
     def _value(self) -> Derivative:
@@ -206,17 +222,20 @@ def enzyme_jit(
     """
     given_function = inspect.isfunction(f) or isinstance(f, CPUDispatcher)
 
-    def decorate(function: Callable[..., Any]) -> Differentiable:
+    def decorate(function: Callable[..., Any]) -> Any:
         inherited = {
             k: v for k, v in getattr(function, "targetoptions", {}).items() if k != "nopython"
         }
         gpu = gpu_for(function, options)
         numbas = {k: v for k, v in options.items() if k not in ("target", "tape_limit")}
-        jit = njit(None if given_function else f, **inherited | numbas)
+        numbas = {"pipeline_class": ValueCompiler} | inherited | numbas
+        jit = njit(None if given_function else f, **numbas)
         source = getattr(function, "py_func", function)
         if hasattr(function, "stage"):  # Its Python body does not say all that it does.
             source = stub_for(source.__name__, inspect.signature(source), function, as_tuple=False)
         dispatcher = jit(source)
+        if not isinstance(dispatcher, CPUDispatcher):  # NUMBA_DISABLE_JIT is set.
+            return dispatcher
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
         dispatcher.argnums, dispatcher.strong_zero = _frozen(argnums), strong_zero
         dispatcher.tape_limit = tape_limit_for(function, options)

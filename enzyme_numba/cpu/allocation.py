@@ -27,6 +27,7 @@ from .memory import (
 )
 from .scalars import LANE, LLVM, call
 
+OUT_OF_MEMORY = "Allocation failed (probably too large)."
 Home = Literal["stack", "pool", "heap"]
 
 _MOST_ON_STACK = 256  # Elements in one buffer.
@@ -89,7 +90,7 @@ def on_heap(
         meminfo = context.nrt.meminfo_alloc_dtor_unchecked(
             builder, size, release_all(builder.module, 2)
         )
-    cgutils.guard_memory_error(context, builder, meminfo, "Allocation failed (probably too large).")
+    cgutils.guard_memory_error(context, builder, meminfo, OUT_OF_MEMORY)
     data = context.nrt.meminfo_data(builder, meminfo) if pool is None else data
     if zeroed or not isinstance(element, ScalarType):
         cgutils.memset(builder, data, size, 0)

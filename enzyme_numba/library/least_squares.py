@@ -5,6 +5,7 @@ Both drop the smallest singular values. The derivative is that of dropping the s
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def _inverse_tangent(a: Array, rank: int, x: Array, da: Array) -> Array:
     return _tall_tangent(a.T.copy(), x.T.copy(), da.T.copy()).T.copy()
 
 
-@matrix_rule(_inverse_tangent.py_func)
+@matrix_rule(inspect.unwrap(_inverse_tangent))
 def _inverse_of_rank(a: Array, rank: int) -> Array:
     u, s, vh = np.linalg.svd(a, False)
     scaled = vh.T.copy()

@@ -6,6 +6,7 @@ arrays, its items and the storage that they are the start of, and the ops here a
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -243,7 +244,7 @@ def _extend(items: Any, source: Any) -> None:
     _extended(items, source)
 
 
-_on_lists(operator.iadd)(_extended.py_func)
+_on_lists(operator.iadd)(inspect.unwrap(_extended))
 
 
 @_on_lists(operator.add)
