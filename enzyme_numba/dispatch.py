@@ -12,6 +12,7 @@ from numba import types
 from numba.core import sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.typing import make_concrete_template
 from numba.extending import intrinsic
 
 from .budget import Budget
@@ -50,6 +51,7 @@ class Derivative(CPUDispatcher):
         self.tape_limit = options.get("tape_limit")
         self.budget = Budget(self.tape_limit)
         self._parameters, self.is_linked = parameters, False
+        self._uncompiled: dict[tuple[NumbaType, ...], tuple[Function, NumbaType]] = {}
         stub = stub_for(name, parameters, self._new_intrinsic())
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
         fixed = {"nopython": True, "fastmath": False, "error_model": "python"}
@@ -77,10 +79,11 @@ class Derivative(CPUDispatcher):
     def get_overload(self, signature: Any) -> Any:
         """Numba asks for this when it compiles a caller."""
         self.is_linked = True
-        return super().get_overload(signature)
+        return self.compile(tuple(signature))
 
     def forget(self) -> None:
         self._reset_overloads()
+        self._uncompiled.clear()
         self.py_func.__globals__["compute"] = self._new_intrinsic()
 
     def _new_intrinsic(self) -> Any:
@@ -92,22 +95,50 @@ class Derivative(CPUDispatcher):
         """Differentiates before Numba sees the stub, so that errors reach the user unwrapped."""
         given = tuple(sigutils.normalize_signature(signature)[0])
         if given not in self.overloads:
-            default_type = self.typingctx.resolve_value_type_prefer_literal
-            args = [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
-            function, result_type = self.budget.staged(self, args)
+            function, result_type = self._uncompiled.pop(given, None) or self._within_budget(given)
             passes = pipeline.for_cpu(vector_bits(self.targetctx), self.options["parallel"])
             function = pipeline.run(passes, function)
-            self._typed_intrinsic = result_type(types.Tuple(args)), partial(_generate, function)
+            called = result_type(types.Tuple(self._with_defaults(given)))
+            self._typed_intrinsic = called, partial(_generate, function)
         return super().compile(signature)
 
+    def _with_defaults(self, given: Sequence[NumbaType]) -> list[NumbaType]:
+        default_type = self.typingctx.resolve_value_type_prefer_literal
+        return [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
+
+    def _within_budget(self, given: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
+        return self.budget.staged(self, self._with_defaults(given))
+
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
+        """A caller that is being differentiated inlines it, so its machine code can wait."""
+        parameters, given = self._folded(args, kws)
+        if given in self.overloads:
+            result_type = self.overloads[given].signature.return_type
+        else:
+            self._uncompiled[given] = self._uncompiled.get(given) or self._within_budget(given)
+            result_type = self._uncompiled[given][1]
+        template = make_concrete_template(self.__name__, self.__name__, [result_type(*given)])
+        return template, parameters, given, {}
+
+    def inline(self, args: Sequence[Typed]) -> Typed:
+        """Emit a call with positional arguments. To type it first would be to do the work twice."""
+        cast, rest = Frame.detached().cast, iter(args)
+
+        def argument(kind: NumbaType) -> Typed:
+            if isinstance(kind, types.StarArgTuple | types.StarArgUniTuple):
+                return Typed.joining(kind, map(cast, rest, kind))
+            return Typed(kind) if isinstance(kind, types.Omitted) else cast(next(rest), kind)
+
+        return self.stage([*map(argument, self._folded([x.type for x in args], {})[1])])
+
+    def _folded(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
         """Each literal would be compiled for, and an integer may be one only provisionally."""
         _, folded = self.fold_argument_types(args, kws)
         spread = [*folded[:-1], *folded[-1]] if is_variadic(self._parameters) else folded
         plain = self.request.promoted(
             [x if isinstance(x, types.Omitted) else _unliteral(x) for x in spread]
         )
-        return super().get_call_template(tuple(plain), {})
+        return self.fold_argument_types(tuple(plain), {})
 
 
 def _as_function(

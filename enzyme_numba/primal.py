@@ -45,6 +45,8 @@ class Primal:
 
     def inline(self, args: Sequence[Typed]) -> Typed:
         with b.located(self.location):
+            if hasattr(self.callee, "inline"):  # It is a derivative.
+                return self.callee.inline(args)
             return Frame.detached().call_or_fail(self.callee, *args)
 
     def require_differentiable(self, position: int, type_: NumbaType) -> None:

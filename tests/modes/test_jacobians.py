@@ -174,3 +174,10 @@ def test_vmap_shares_the_defaults_that_it_is_left():
 def test_vmap_over_records():
     bodies = np.array([(1.0, 2.0), (3.0, 4.0)], [("mass", float), ("speed", float)])
     assert_allclose(vmap(lambda body: body.mass * body.speed)(bodies), [2, 12])
+
+
+def test_an_inner_derivative_is_compiled_only_for_those_who_call_it():
+    slope = grad(lambda x: x**3)
+    twice = njit(lambda x: 2 * slope(x))
+    assert (grad(slope)(2.0), grad(twice)(2.0), slope.signatures) == (12, 24, [])
+    assert twice(2.0) == 24
