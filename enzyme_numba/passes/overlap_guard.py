@@ -37,7 +37,8 @@ def _views_written_out_of_sight(function: Function, aliases: Aliases) -> dict[op
     """A view folds into its accesses, unless it reaches them through a branch, a loop or a list."""
     found: dict[ops.View, Op] = {}
     for op in function.body.walk():
-        for array in () if op.regions else op.effects().writes:
+        # An inner derivative adds to the shadows of such views, which every pass allows for.
+        for array in () if op.regions or isinstance(op, ops.ADDS) else op.effects().writes:
             hidden = (root.owner for root in aliases.roots[base_of(array)])
             found |= {view: op for view in hidden if isinstance(view, ops.View)}
     return found
