@@ -1,4 +1,4 @@
-"""Compiles rows of the table of calls, and compares their derivatives with finite differences."""
+"""Compiles rows of the table of calls, and checks their derivatives of the first two orders."""
 
 import cmath
 import math
@@ -8,7 +8,7 @@ import re
 import numpy as np
 from numba import njit
 
-from enzyme_numba import grad, jvp
+from enzyme_numba import jvp, value_and_grad
 
 _PARAMETERS = "x, y, m, s, t, z, c"
 _DERIVED = {
@@ -17,7 +17,7 @@ _DERIVED = {
     "q": "m @ m.T + np.eye(3)",
     "gaps": "np.where(k == 2, np.nan, x)",
 }
-_STEP = 1e-6
+_STEP, _ROUNDING = 1e-6, 1e-11
 
 
 def _like(value, draw):
@@ -46,46 +46,80 @@ def _lines(rows):
         yield f"r{number} = {result}"
 
 
-def _compiled(rows, extra_parameters, result):
-    lines = [f"def f({_PARAMETERS}{extra_parameters}):", *_lines(rows), f"return {result}"]
-    names = namespace()
-    exec("\n    ".join(lines), names)
+def _compiled(parameters, lines, **names):
+    names |= namespace()
+    exec("\n    ".join([f"def f({parameters}):", *lines]), names)
     return njit(names["f"])
 
 
 def results_of(rows):
-    return _compiled(rows, "", "".join(f"r{number}, " for number in range(len(rows))))
+    names = "".join(f"r{number}, " for number in range(len(rows)))
+    return _compiled(_PARAMETERS, [*_lines(rows), f"return {names}"])
 
 
-def _weighted_sum_of(rows, values):
+def _weighted_sum_of(results, values):
+    """It returns the results too."""
     terms = (
-        f"{'np.sum' * isinstance(value, np.ndarray)}(r{number} * weights[{number}]).real"
+        f"{'np.sum' * isinstance(value, np.ndarray)}(r[{number}] * weights[{number}]).real"
         for number, value in enumerate(values)
     )
-    return _compiled(rows, ", weights", " + ".join(terms))
+    lines = [f"r = results({_PARAMETERS})", f"return {' + '.join(terms)}, r"]
+    return _compiled(f"{_PARAMETERS}, weights", lines, results=results)
 
 
 def _inner(a, b):
-    return np.sum(np.conj(a) * b).real
+    return sum(np.sum(np.conj(x) * y).real for x, y in zip(a, b, strict=True))
+
+
+def _slopes(f, args, direction):
+    """Of each member of the result."""
+    ahead, behind = (
+        f(*(arg + step * along for arg, along in zip(args, direction))) for step in (_STEP, -_STEP)
+    )
+    return [(x - y) / (2 * _STEP) for x, y in zip(ahead, behind)]
+
+
+def assert_two_orders(derivatives, args, name):
+    """`derivatives(args, u)` gives a number, its gradient, and the tangents of both along `u`."""
+    rng = np.random.default_rng(2)
+    u, v = (tuple(_like(arg, rng.normal) for arg in args) for _ in "uv")
+    (_, gradient, tangent, along_u), along_v = derivatives(args, u), derivatives(args, v)[3]
+
+    def value_and_gradient(*point):
+        value, gradient, *_ = derivatives(point, u)
+        return value, *gradient
+
+    def close(found, wanted, tolerance, what):
+        message = f"{name}: {what}"
+        np.testing.assert_allclose(found, wanted, tolerance, tolerance, False, message)
+
+    slope, *curvatures = _slopes(value_and_gradient, args, u)
+    close(_inner(gradient, u), slope, 1e-6, "the gradient")
+    close(_inner(gradient, u), tangent, _ROUNDING, "the adjoint identity")
+    close(_inner(v, along_u), _inner(u, along_v), _ROUNDING, "the symmetry of the Hessian")
+    for found, wanted in zip(along_u, curvatures, strict=True):
+        close(found, wanted, 1e-6, "the Hessian")
 
 
 def check(rows):
-    """One function computes all the rows, since most of the time goes into compiling."""
+    """One derivative gives all that is checked for all the rows, since compiling takes the time."""
     rng, args, results = np.random.default_rng(1), inputs(), results_of(rows)
-    direction = tuple(_like(arg, rng.normal) for arg in args)
-    ahead, behind, expected = (
-        results(*(arg + step * along for arg, along in zip(args, direction)))
-        for step in (_STEP, -_STEP, 0)
-    )
-    values, tangents = jvp(results, args, direction)
-    gradient = grad(_weighted_sum_of(rows, expected), tuple(range(len(args))))
+    direction, expected = tuple(_like(arg, rng.normal) for arg in args), results(*args)
+    slopes = _slopes(results, args, direction)
+    first = value_and_grad(_weighted_sum_of(results, expected), range(len(args)), has_aux=True)
     for number, row in enumerate(rows):
-        value, slope = values[number], (ahead[number] - behind[number]) / (2 * _STEP)
-        np.testing.assert_allclose(value, expected[number], 1e-12, 1e-14, err_msg=row, strict=True)
-        np.testing.assert_allclose(tangents[number], slope, 1e-6, 1e-7, err_msg=row)
         weights = tuple(
-            np.conj(_like(other, rng.normal)) * (k == number) for k, other in enumerate(expected)
+            _like(other, rng.normal) * (k == number) for k, other in enumerate(expected)
         )
-        found = sum(map(_inner, gradient(*args, weights), direction))
-        wanted = np.sum(weights[number] * slope).real
-        np.testing.assert_allclose(found, wanted, 1e-6, 1e-6, err_msg=row)
+
+        def run(point, u):
+            return jvp(first, (*point, weights), (*u, None))
+
+        def derivatives(point, u):
+            ((total, _), gradient), ((_, tangents), product) = run(point, u)
+            return total, gradient, np.sum(weights[number] * tangents[number]).real, product
+
+        value, tangent = (found[0][1][number] for found in run(args, direction))
+        np.testing.assert_allclose(value, expected[number], 1e-12, 1e-14, err_msg=row, strict=True)
+        np.testing.assert_allclose(tangent, slopes[number], 1e-6, 1e-7, err_msg=row)
+        assert_two_orders(derivatives, args, row)

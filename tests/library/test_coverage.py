@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 8
 
 @pytest.fixture(autouse=True)
 def unoptimised(monkeypatch):
-    """Much of the time would go into LLVM's optimising of Numba's own library."""
+    """Each derivative here runs a few times on a few numbers."""
     monkeypatch.setattr(config, "OPT", type(config.OPT)(0))
 
 
