@@ -18,8 +18,11 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from .available_memory import available_memory
 from .differentiate.checkpoints import Policy, following
+from .disk.entries import Entry
+from .disk.recipes import follow, recipe_for
 from .errors import UnsupportedError, refusal
 from .frontend.values import NumbaType, Typed
+from .ir import ops
 from .ir.core import Function, Location
 from .passes.tape_checks import Site, check_tapes
 
@@ -46,16 +49,23 @@ class Budget:
     room: int | None = None
     loops: tuple[Location | None, ...] = ()
 
-    def staged(self, owner: Derivative, args: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
+    def staged(
+        self, owner: Derivative, given: tuple[NumbaType, ...], entry: Entry | None
+    ) -> tuple[Function, NumbaType]:
         policy = Policy(self.room or self.limit, self.loops)
         with following(policy):
-            function, result_type = owner.staged(args)
+            function, result_type = owner.staged(owner.with_defaults(given))
         if self.loops and not policy.has_helped:
             raise _CannotHelp
-        key = uuid4().hex
-        _versions[key] = _Version(owner, tuple(args))
-        judge = partial(_Judge, key, self.limit)
+        if entry and self.fits_machine(function):
+            entry.memory = available_memory()
+        recipe = recipe_for((owner, given)) if entry else None
+        judge = partial(_Judge, note_version(owner, given, entry), recipe, self.limit)
         return check_tapes(function, self.limit or _ALWAYS_FITS, judge), result_type
+
+    def fits_machine(self, function: Function) -> bool:
+        """Whether the memory that is available now has decided its number of snapshots."""
+        return not (self.room or self.limit) and bool(function.body.find(ops.SnapshotStore))
 
 
 @dataclass
@@ -63,8 +73,14 @@ class _Version:
     """One compiled function. It is the request for those that follow it, which take one tuple."""
 
     owner: Derivative
-    arg_types: tuple[NumbaType, ...]
+    given: tuple[NumbaType, ...]
     successors: dict[Budget, Any] = field(default_factory=dict)
+
+    def fingerprinted(self) -> Any:
+        return self.owner, self.given
+
+    def __reduce__(self) -> Any:
+        return _Version, (self.owner, self.given)
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         return self.owner.stage(args[0].members())
@@ -83,7 +99,8 @@ class _Version:
             parameters = inspect.signature(lambda args: None)
             options = owner.options | {"post_passes": ()}  # The first version applies them.
             version = Derivative(first, owner.__name__, parameters, options)
-            version.budget, signature = budget, (types.Tuple(first.arg_types),)
+            version.budget = budget
+            signature = (types.Tuple(first.owner.with_defaults(first.given)),)
             with global_compiler_lock:
                 version.compile(signature)
             self.successors[budget] = version.overloads[signature]
@@ -94,8 +111,16 @@ class _Version:
 _versions: dict[str, _Version] = {}
 
 
+def note_version(owner: Derivative, given: tuple[NumbaType, ...], entry: Entry | None) -> str:
+    """Returns the key by which its machine code asks for it, which outlasts a process if cached."""
+    key = entry.fingerprint.digest if entry else uuid4().hex
+    _versions[key] = _Version(owner, given)
+    return key
+
+
 class _Judge(NamedTuple):
     key: str
+    recipe: bytes | None
     limit: int | None
     site: Site
 
@@ -105,8 +130,7 @@ class _Judge(NamedTuple):
         if needed < limit:
             return None
         way_out = "keep fewer or smaller snapshots." if site.is_snapshots else _TOO_LATE
-        # Code from a caller's cache on disk has no version in this process.
-        if site.is_early and not site.is_snapshots and self.key in _versions:
+        if site.is_early and not site.is_snapshots and self._finds_version():
             # Free memory changes all the time, and each room is compiled for.
             room = self.limit or 1 << max(limit.bit_length() - 1, 0)
             try:
@@ -120,3 +144,11 @@ class _Judge(NamedTuple):
         source = "`tape_limit`" if self.limit else "half of the available memory"
         reason = f"the {what} {amount}, and {source} is {limit:,}."
         raise MemoryError(*refusal(site.location, reason, f"Raise `tape_limit`, or {way_out}").args)
+
+    def _finds_version(self) -> bool:
+        """Code from a caller's cache on disk has none in this process yet."""
+        if self.key not in _versions and self.recipe and (made := follow(self.recipe)):
+            owner, given = made
+            with global_compiler_lock:
+                note_version(owner, given, owner.entry_for(given))
+        return self.key in _versions

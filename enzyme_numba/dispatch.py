@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 from numba import types
@@ -15,9 +15,10 @@ from numba.core.registry import CPUDispatcher
 from numba.core.typing import make_concrete_template
 from numba.extending import intrinsic
 
-from .budget import Budget
+from .budget import Budget, note_version
 from .cpu.codegen import emit_call
 from .cpu.target import vector_bits
+from .disk.entries import Entry, keep_helpers_private
 from .frontend.overrides import compiling
 from .frontend.translate import Frame
 from .frontend.values import NumbaType, Typed, part_types, split
@@ -39,6 +40,12 @@ class Request(Protocol):
         """With floats for the integers that are to be differentiated."""
 
 
+class _Staged(NamedTuple):
+    function: Function
+    result_type: NumbaType
+    entry: Entry | None
+
+
 class Derivative(CPUDispatcher):
     """Compiles once for each set of argument types."""
 
@@ -51,13 +58,11 @@ class Derivative(CPUDispatcher):
         self.tape_limit = options.get("tape_limit")
         self.budget = Budget(self.tape_limit)
         self._parameters, self.is_linked = parameters, False
-        self._uncompiled: dict[tuple[NumbaType, ...], tuple[Function, NumbaType]] = {}
+        self._uncompiled: dict[tuple[NumbaType, ...], _Staged] = {}
         stub = stub_for(name, parameters, self._new_intrinsic())
         # Unless these are set, Numba takes them from the first caller and applies them to our code.
         fixed = {"nopython": True, "fastmath": False, "error_model": "python"}
         super().__init__(stub, targetoptions=fixed | {"nogil": options["nogil"]})
-        # Symbols with one name collide, also when a caller's cache brings one from another process.
-        stub.__qualname__ += uuid4().hex
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         """Emit the computation in place of a call, given one value per parameter."""
@@ -94,29 +99,56 @@ class Derivative(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         """Differentiates before Numba sees the stub, so that errors reach the user unwrapped."""
         given = tuple(sigutils.normalize_signature(signature)[0])
-        if given not in self.overloads:
-            function, result_type = self._uncompiled.pop(given, None) or self._within_budget(given)
+        if staged := self._prepared(given):
+            del self._uncompiled[given]
             passes = pipeline.for_cpu(vector_bits(self.targetctx), self.options["parallel"])
-            function = pipeline.run(passes, function)
-            called = result_type(types.Tuple(self._with_defaults(given)))
-            self._typed_intrinsic = called, partial(_generate, function)
-        return super().compile(signature)
+            function, entry = pipeline.run(passes, staged.function), staged.entry
+            called = staged.result_type(types.Tuple(self.with_defaults(given)))
+            self._typed_intrinsic = called, partial(_generate, function, bool(entry))
+            # Symbols with one name collide, also when a cache brings one from another process.
+            self.py_func.__qualname__ = self.__name__ + uuid4().hex
+            super().compile(signature)
+            if entry:
+                entry.save(self.overloads[given])
+        return self.overloads[given].entry_point
 
-    def _with_defaults(self, given: Sequence[NumbaType]) -> list[NumbaType]:
+    def _prepared(self, given: tuple[NumbaType, ...]) -> _Staged | None:
+        """None if there is machine code already, here or on the disk."""
+        if given not in self.overloads and given not in self._uncompiled:
+            entry = self.entry_for(given)
+            if entry and (compiled := entry.load()):
+                note_version(self, given, entry)
+                self._cache_hits[given] += 1
+                linkable = compiled.entry_point, compiled.fndesc, [compiled.library]
+                self.targetctx.insert_user_function(*linkable)
+                self.add_overload(compiled)
+            else:
+                self._uncompiled[given] = _Staged(*self.budget.staged(self, given, entry), entry)
+        return self._uncompiled.get(given)
+
+    def with_defaults(self, given: Sequence[NumbaType]) -> list[NumbaType]:
         default_type = self.typingctx.resolve_value_type_prefer_literal
         return [default_type(x.value) if isinstance(x, types.Omitted) else x for x in given]
 
-    def _within_budget(self, given: Sequence[NumbaType]) -> tuple[Function, NumbaType]:
-        return self.budget.staged(self, self._with_defaults(given))
+    def entry_for(self, given: tuple[NumbaType, ...]) -> Entry | None:
+        """Its place in the disk cache, if it has one."""
+        if not self.options.get("cache"):
+            return None
+        with compiling(self):  # Loaded code depends on the absence of rules too.
+            return Entry.of(self.targetctx, self, given)
+
+    def made_from(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments of the constructor, and the attributes that are set afterwards."""
+        later = {"strong_zero": self.strong_zero, "budget": self.budget}
+        return (self.request, self.__name__, self._parameters, self.options), later
+
+    fingerprinted = made_from
 
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
         """A caller that is being differentiated inlines it, so its machine code can wait."""
         parameters, given = self._folded(args, kws)
-        if given in self.overloads:
-            result_type = self.overloads[given].signature.return_type
-        else:
-            self._uncompiled[given] = self._uncompiled.get(given) or self._within_budget(given)
-            result_type = self._uncompiled[given][1]
+        staged = self._prepared(given)
+        result_type = staged.result_type if staged else self.overloads[given].signature.return_type
         template = make_concrete_template(self.__name__, self.__name__, [result_type(*given)])
         return template, parameters, given, {}
 
@@ -230,7 +262,11 @@ def _unliteral(type_: NumbaType) -> NumbaType:
     return types.unliteral(type_)
 
 
-def _generate(function: Function, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _generate(
+    function: Function, is_cached: bool, context: Any, builder: Any, signature: Any, args: Any
+) -> Any:
+    if is_cached:
+        keep_helpers_private(context.active_code_library)
     return emit_call(context, builder, function, signature, args)
 
 

@@ -11,14 +11,15 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba import njit
+from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
 from .frontend.inference import is_plain_dispatcher
 from .primal import Primal
 
-# Derivatives are right under any setting of the first three, which have no effect on the CPU.
-_NUMBA_OPTIONS = {"cache", "fastmath", "boundscheck", "parallel", "nogil", "error_model"}
+# Derivatives are right under any setting of the first two, which have no effect on the CPU.
+_NUMBA_OPTIONS = {"fastmath", "boundscheck", "cache", "parallel", "nogil", "error_model"}
 _MEANING = {"error_model": "python", "parallel": False}  # These say what the function does.
 _OWN_OPTIONS = {"strong_zero", "target", "tape_limit", "post_passes"}
 Options = tuple[tuple[str, Any], ...]
@@ -44,15 +45,23 @@ def settings_for(function: Any, options: dict[str, Any]) -> Settings:
         known = ", ".join(sorted(_NUMBA_OPTIONS | _OWN_OPTIONS))
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
     inherited = getattr(function, "options", getattr(function, "targetoptions", {}))
+    inherited = {"cache": _is_cached(function)} | inherited
     strong_zero = options.get("strong_zero", getattr(function, "strong_zero", True))
     flags: Options = tuple(
-        (name, bool((inherited | options).get(name))) for name in ("nogil", "parallel")
+        (name, bool((inherited | options).get(name))) for name in ("nogil", "parallel", "cache")
     )
     if "post_passes" in options:
         flags += (("post_passes", tuple(options["post_passes"])),)
     flags += (("tape_limit", tape_limit_for(function, options)),)
     given = tuple((name, options[name]) for name in _MEANING if name in options)
     return Settings(_primal(function, given), bool(strong_zero), flags, gpu_for(function, options))
+
+
+def _is_cached(function: Any) -> bool:
+    """Numba does not keep this with the other options."""
+    is_ufunc = isinstance(function, DUFunc)
+    own = function._dispatcher.cache if is_ufunc else getattr(function, "_cache", None)
+    return isinstance(own, FunctionCache)
 
 
 def tape_limit_for(function: Any, options: dict[str, Any]) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir as ll
@@ -28,15 +28,23 @@ def _field_type(type_: Type) -> Any:
 
 
 class PullbackType(types.Callable):
-    """`apply(pullback, cotangent)` is a dispatcher that runs `pull` on them."""
+    """`apply(pullback, cotangent)` is a dispatcher that runs `origin.pull` on them."""
 
-    def __init__(
-        self, name: str, residuals: Sequence[Type], pull: Callable[..., Any], apply: Any
-    ) -> None:
+    def __init__(self, name: str, residuals: Sequence[Type], origin: Any) -> None:
         super().__init__(name)
-        self.residuals, self.pull, self.apply = tuple(residuals), pull, apply
+        self.residuals, self.origin, self.apply = tuple(residuals), origin, origin.apply
         self.fields = [*map(_field_type, flat_types(residuals))]
         self.python_class = type("Pullback", (Pullback,), {"_numba_type_": self, "__slots__": ()})
+
+    def __reduce__(self) -> Any:
+        return PullbackType, (self.name, self.residuals, self.origin)
+
+    def __call__(self, memory: Any) -> Pullback:
+        """Boxing calls the type, which unlike its class can be pickled."""
+        return self.python_class(memory)
+
+    def fingerprinted(self) -> Any:
+        return self.origin.fingerprinted()
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         signature = types.Dispatcher(self.apply).get_call_type(context, (self, *args), kws)
@@ -110,7 +118,7 @@ def _to_python(type_: PullbackType, value: LLVM, c: Any) -> LLVM:
     )
     memory = c.box(_OWNER, owner)
     found = python.call_function_objargs(
-        c.env_manager.read_const(c.env_manager.add_const(type_.python_class)), [memory]
+        c.env_manager.read_const(c.env_manager.add_const(type_)), [memory]
     )
     python.decref(memory)
     return found

@@ -17,7 +17,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from ..dispatch import is_variadic, spread_arguments, stub_for
 from ..frontend.custom_calls import ForwardRule, ReverseRule
 from ..frontend.inference import is_kernel, is_plain_dispatcher, typer_for
-from ..frontend.overrides import set_overrides
+from ..frontend.overrides import override_of, set_overrides
 from ..frontend.values import NumbaType, Typed
 from ..primal import Primal
 from . import conventions
@@ -93,6 +93,12 @@ class CustomFunction(CPUDispatcher):
         entries = {(self, type(rule)): rule, **dict.fromkeys(self._overridden, self)}
         set_overrides(self.__name__, entries)
         self._definitions[type(rule)] = make, *args
+
+    def fingerprinted(self) -> Any:
+        """For the disk cache. The rules are looked up so that a new one is noticed."""
+        kinds = ForwardRule, ReverseRule
+        rules = [override_of((self, kind)) and self._definitions[kind] for kind in kinds]
+        return self._plain, self.constants, self.linear_in, rules
 
     def stage(self, args: Sequence[Typed]) -> Typed:
         """Emit a call, given one value per parameter."""

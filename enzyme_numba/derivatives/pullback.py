@@ -6,15 +6,19 @@ import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from hashlib import sha256
 from itertools import count, islice
+from pickle import PicklingError
 from typing import Any
 
 from numba import types
 
+from ..budget import Budget
 from ..cpu.atomics import atomic_exchange
 from ..cpu.pullbacks import PullbackType
 from ..differentiate.checkpoints import adds_checkpoints
 from ..differentiate.duals import nothing_like
+from ..disk.fingerprint import Fingerprint, Unhashed
 from ..dispatch import Derivative
 from ..frontend import models
 from ..frontend.custom_calls import has_reverse_rules
@@ -23,7 +27,8 @@ from ..frontend.translate import Frame
 from ..frontend.values import NumbaType, Typed, part_types, split
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Value, constant, undef
+from ..ir.core import Function, Value, constant, undef
+from ..ir.printer import to_text
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64, ArrayType, Type, holds_floats, is_float
 from ..library.records import padded_type
@@ -33,6 +38,10 @@ from .gradient import gradient_function
 from .linear_maps import Map, Problem
 
 _BUSY = "this pullback is running in another thread, or was interrupted. Call `vjp` for another."
+_CHANGED = (
+    "something that `{}` uses has changed since its `vjp` was loaded from the disk, and the"
+    " pullback would not match. Make the change before the first `vjp`, or pass `cache=False`."
+)
 _serials = count()
 
 
@@ -60,13 +69,17 @@ class _Split:
     """Made once for a request and its types, since the pullback's type stands for its code."""
 
     def __init__(self, request: SplitCall, arg_types: tuple[NumbaType, ...]) -> None:
+        self.made_from = request, arg_types
         if request.argnums == ():
             floats = (k for k, x in enumerate(arg_types) if has_floats(padded_type(x)))
             request = replace(request, argnums=tuple(floats))
         self.request, self.count = request, len(arg_types)
         self.reverse: Map
+        self.taping: Function | None = None
         kinds = [part for type_ in arg_types for part in part_types(type_)]
         with compiling(None):  # Pullbacks that were made with these rules may still be about.
+            is_cached = dict(request.options)["cache"]
+            self.fingerprint = Fingerprint.of(*self.made_from) if is_cached else None
             self.forward = b.function(
                 request.primal.name, kinds, lambda *x: self._sweep(split(arg_types, x))
             )
@@ -85,13 +98,25 @@ class _Split:
         outlines = [value, *(call.args[k] for k in call.chosen)]
         self.outline_types = [outline.type for outline in outlines]
         kept = [*(x for outline in outlines for x in _lengths(outline)), *residuals]
-        name = f"pullback of {request.primal.name} ({next(_serials)})"
-        type_ = PullbackType(name, [x.type for x in kept], self.pull, _applying(request.options))
+        self.origin = _Origin(*self.made_from, self._stamp())
+        name = f"pullback of {request.primal.name} ({self.origin.stamp or next(_serials)})"
+        type_ = PullbackType(name, [x.type for x in kept], self.origin)
         result = unpacked(result, call.result_type)
         first, *aux = result.members() if request.has_aux else [result]
         found = Typed.tuple_of([first, Typed(type_, tuple(kept)), *aux])
         self.result_type = found.type
         return found.parts
+
+    def _stamp(self) -> str | None:
+        """The same in another process if the residuals mean the same there."""
+        if not (self.fingerprint and self.fingerprint.is_as_frozen):
+            return None
+        if self.taping and Budget(dict(self.request.options)["tape_limit"]).fits_machine(
+            self.taping
+        ):
+            return None
+        text = to_text(self.taping) if self.taping else ""
+        return sha256((self.fingerprint.digest + text).encode()).hexdigest()[:32]
 
     def _at_once(self) -> tuple[Typed, Sequence[Value]]:
         """For one number, the gradient is smaller than any tape, and has only to be scaled."""
@@ -117,6 +142,7 @@ class _Split:
         problem = Problem(function, call.parts, call.inputs, outputs, request.strong_zero)
         at_risk = range(self.count) if request.overwritten is None else request.overwritten
         sweeps = problem.split(call.places_of(at_risk))
+        self.taping = sweeps.forward
         self.reverse = lambda parts: problem.emit(sweeps.reverse, parts)
         result, residuals = call.run(call.guarded(sweeps.forward), request.strong_zero)
         if not sweeps.has_state:
@@ -136,6 +162,33 @@ class _Split:
 
 
 _split_call = cache(_Split)
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """Where a pullback came from. If that was the disk, it is split only when there is a need."""
+
+    request: SplitCall
+    arg_types: tuple[NumbaType, ...]
+    stamp: str | None
+
+    @property
+    def apply(self) -> Derivative:
+        return _applying(self.request.options)
+
+    def pull(self, pullback: Typed, cotangent: Typed) -> Typed:
+        found = _split_call(self.request, self.arg_types)
+        if found.origin.stamp != self.stamp:
+            raise RuntimeError(_CHANGED.format(self.request.primal.name))
+        return found.pull(pullback, cotangent)
+
+    def fingerprinted(self) -> Any:
+        return self.stamp and (self.stamp, Unhashed(self.request.primal))
+
+    def __reduce__(self) -> Any:
+        if not self.stamp:
+            raise PicklingError("this kind of pullback belongs to one process")
+        return _Origin, (self.request, self.arg_types, self.stamp)
 
 
 def _lengths(value: Typed) -> list[Value]:
@@ -186,7 +239,7 @@ class _PullBack:
         return list(arg_types)
 
     def stage(self, args: Sequence[Typed]) -> Typed:
-        return args[0].type.pull(*args)
+        return args[0].type.origin.pull(*args)
 
 
 @cache
@@ -197,4 +250,4 @@ def _applying(options: tuple[tuple[str, Any], ...]) -> Derivative:
 
 @models.model(PullbackType)
 def _when_differentiated(call: models.Call, pullback: Typed, cotangent: Typed) -> Typed:
-    return pullback.type.pull(pullback, cotangent)
+    return pullback.type.origin.pull(pullback, cotangent)

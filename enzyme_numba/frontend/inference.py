@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher, cpu_target
 
+from ..disk.bindings import note_frozen
 from .try_blocks import find_guarded
 from .values import NumbaType
 
@@ -49,6 +50,7 @@ class Typer(CPUDispatcher):
     @global_compiler_lock
     def body(self, args: tuple[NumbaType, ...], return_type: NumbaType = None) -> TypedBody:
         if (args, return_type) not in self.bodies:
+            note_frozen(self.py_func)
             with self._compiling_counter:
                 body = self._compiler.compile(args, return_type).body
             self.bodies[args, return_type] = self.bodies[args, body.return_type] = body
