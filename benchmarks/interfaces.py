@@ -3,9 +3,9 @@
     python benchmarks/interfaces.py [--calls] [NAME ...]
 
 A scalar and a tiny array give the cost of a call, in microseconds. A large loop gives a multiple of
-Numba's time for the value. From Python, each call also makes its derivative, as in `grad(f)(x)`,
-unless it is written `f.grad(x)`. With `--calls`, the table counts the functions that Python enters,
-which does not depend on the machine.
+Numba's time for the value (`vmap` has four items). From Python, each call also makes its
+derivative, as in `grad(f)(x)`, unless it is written `f.grad(x)`. With `--calls`, the table counts
+the functions that Python enters, compiled ones included, which does not depend on the machine.
 """
 
 import argparse
@@ -72,10 +72,10 @@ def decay_misfit(x, data):
 class Problem(NamedTuple):
     function: object
     x: object
-    data: object
+    data: object  # Integers, so that `vjp` leaves it out.
 
     def loop(self, form, in_jit):
-        """A function that makes so many calls. `data` holds no floats as far as `vjp` knows."""
+        """A function that makes so many calls."""
         spelling = _ARRAY if np.ndim(self.x) else _SCALAR
         statement = form.format(**spelling)
         names = vars(enzyme_numba) | {"f": enzyme_jit(self.function), "plain": njit(self.function)}
@@ -125,8 +125,8 @@ def main():
             print(f"| `{name}` | {' | '.join(map(str, counts))} |", flush=True)
         return
 
-    counts = np.random.default_rng(0).poisson(3, 1_000_000)
-    large = Problem(decay_misfit, np.array([3.0, 0.5, 1.0, 20.0]), counts)
+    observed = np.random.default_rng(0).poisson(3, 1_000_000)
+    large = Problem(decay_misfit, np.array([3.0, 0.5, 1.0, 20.0]), observed)
     unit = seconds_per_call(large.loop(_FORMS["numba"], False))
     print(
         "| | scalar, us | in `@njit` | tiny array, us | in `@njit` | large / Numba | in `@njit` |"

@@ -10,6 +10,8 @@ class Mode(Enum):
     FORWARD = "Forward"
     REVERSE = "Reverse"
 
+    __hash__ = object.__hash__  # Enum's is written in Python, and runs on each `autodiff(...)`.
+
     def __repr__(self) -> str:
         return self.value
 

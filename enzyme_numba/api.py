@@ -23,12 +23,15 @@ from .derivatives.tangent import Tangent, TangentOfFirst
 from .dispatch import Derivative, derivative_for, stub_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for, tape_limit_for
+from .shortcuts import remembered
 from .value.compiler import ValueCompiler
 
 Argnums = int | Sequence[int]
+_SEQUENCES = tuple, list
 
 
 @made_while_typing
+@remembered
 def grad(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The gradient of `f`, which returns one float, with respect to the arguments at `argnums`.
 
@@ -39,6 +42,7 @@ def grad(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) ->
 
 
 @made_while_typing
+@remembered
 def value_and_grad(
     f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any
 ) -> Derivative:
@@ -48,30 +52,35 @@ def value_and_grad(
 
 
 @made_while_typing
+@remembered
 def jacfwd(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The Jacobian by columns. It has the axes of the result, then those of the argument."""
     return _with_respect_to("jacfwd", Jacobian, settings_for(f, options), argnums, has_aux, Forward)
 
 
 @made_while_typing
+@remembered
 def jacrev(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The Jacobian by rows."""
     return _with_respect_to("jacrev", Jacobian, settings_for(f, options), argnums, has_aux, Reverse)
 
 
 @made_while_typing
+@remembered
 def jacobian(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The Jacobian by columns or by rows, whichever are fewer in each call."""
     return _with_respect_to("jacobian", Jacobian, settings_for(f, options), argnums, has_aux, None)
 
 
 @made_while_typing
+@remembered
 def hessian(f: Any, argnums: Argnums = 0, has_aux: bool = False, **options: Any) -> Derivative:
     """The second derivatives, by forward mode over reverse."""
     return jacfwd(jacrev(f, argnums, has_aux, **options), argnums, has_aux)
 
 
 @made_while_typing
+@remembered
 def hvp(f: Any, **options: Any) -> Derivative:
     """A function of `(x, v, *rest)` that gives the Hessian of `f(x, *rest)` in `x`, times `v`."""
     settings = settings_for(grad(f, **options), {})
@@ -80,6 +89,7 @@ def hvp(f: Any, **options: Any) -> Derivative:
 
 
 @made_while_typing
+@remembered
 def vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Any:
     """`f` applied along an axis of each argument, or None for one that all items share."""
     if isinstance(f, Pullback):  # As an argument it compiles once, and its tape is not kept.
@@ -98,9 +108,9 @@ def _pull(pullback: Any, cotangent: Any) -> Any:
 
 def jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
     """`f(*args)` and its derivative along `tangents`, in which None marks a constant argument."""
-    if not (isinstance(args, tuple | list) and isinstance(tangents, tuple | list)):
+    if not (isinstance(args, _SEQUENCES) and isinstance(tangents, _SEQUENCES)):
         raise TypeError("jvp takes a tuple of arguments and a tuple of tangents")
-    return _tangent(settings_for(f, options))(tuple(args), tuple(tangents))
+    return _tangent(f, **options)(tuple(args), tuple(tangents))
 
 
 def vjp(
@@ -117,7 +127,7 @@ def vjp(
     before the pullback is called, by position or as one flag for each; the others are not copied.
     """
     exposed = None if overwritten is None else _positions(overwritten, len(args))
-    return _split(settings_for(f, options), argnums, has_aux, exposed)(*args)
+    return _split(f, argnums, has_aux, exposed, **options)(*args)
 
 
 def _positions(overwritten: Sequence[int], count: int) -> tuple[int, ...]:
@@ -141,7 +151,9 @@ def _with_respect_to(
     return derivative_for(name, request, settings)
 
 
-def _split(settings: Settings, argnums: Argnums, has_aux: bool, overwritten: Any) -> Derivative:
+@remembered
+def _split(f: Any, argnums: Argnums, has_aux: bool, overwritten: Any, **options: Any) -> Derivative:
+    settings = settings_for(f, options)
     if settings.gpu:
         raise TypeError('vjp does not take target="cuda". Use `grad` or `jvp`, or `target="cpu"`.')
     common = settings.primal, _frozen(argnums), bool(has_aux), settings.strong_zero
@@ -150,7 +162,9 @@ def _split(settings: Settings, argnums: Argnums, has_aux: bool, overwritten: Any
     return derivative_for("vjp", request, settings, lambda _: inspect.signature(lambda *args: None))
 
 
-def _tangent(settings: Settings) -> Derivative:
+@remembered
+def _tangent(f: Any, **options: Any) -> Derivative:
+    settings = settings_for(f, options)
     request = Tangent(settings.primal, settings.strong_zero)
     return derivative_for(
         "jvp", request, settings, lambda _: inspect.signature(lambda args, tangents: None)
@@ -250,11 +264,11 @@ for _name in ("grad", "value_and_grad", "hessian"):
 
 @overload(jvp, strict=False)
 def _jvp_in_jit(f, args, tangents):  # type: ignore[no-untyped-def]
-    derivative = _tangent(settings_for(constant_of(f), {}))
+    derivative = _tangent(constant_of(f))
     return lambda f, args, tangents: derivative(args, tangents)
 
 
 @overload(vjp, strict=False)
 def _vjp_in_jit(f, *args):  # type: ignore[no-untyped-def]
-    derivative = _split(settings_for(constant_of(f), {}), (), False, None)
+    derivative = _split(constant_of(f), (), False, None)
     return lambda f, *args: derivative(*args)

@@ -11,11 +11,13 @@ from .dispatch import derivative_for
 from .frontend.inference import is_kernel
 from .in_jit import made_while_typing
 from .options import settings_for
+from .shortcuts import remembered
 
 _CHOICES = "return_primal", "return_shadow", "atomic_add"
 
 
 @made_while_typing
+@remembered
 def autodiff(mode: Mode, f: Any, **options: Any) -> Any:
     """The derivative of `f`, on arguments in `Duplicated`, `Active` and the other wrappers.
 

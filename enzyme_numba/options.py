@@ -122,10 +122,17 @@ class _Snapshot:
 
     @staticmethod
     def of(function: FunctionType) -> _Snapshot:
-        code, cells = function.__code__, function.__closure__ or ()
-        used = [code, function.__defaults__, *(cell.cell_contents for cell in cells)]
-        used += map(function.__globals__.get, _names_in(code))
+        used = frozen_by(function)
         return _Snapshot(function, tuple(map(id, used)), used)
+
+
+def frozen_by(function: FunctionType) -> list[Any]:
+    """The objects that Numba would build into it."""
+    code = function.__code__
+    used = [code, function.__defaults__, *map(function.__globals__.get, _names_in(code))]
+    for cell in function.__closure__ or ():
+        used.append(cell.cell_contents)
+    return used
 
 
 @cache

@@ -83,13 +83,13 @@ def test_a_written_argument_comes_back_as_itself_and_may_overlap_another():
 
 def test_a_call_that_fails_or_strays_has_numbas_outcome():
     def ratios(x, y, count):
-        total = np.sum(x + y)
+        total = np.sum(x[0] * y)
         for i in range(count):
             total += 1 / x[0, i]
         return total
 
     (ours, plain), rows = both(ratios), np.array([[1.0, 2.0], [4.0, 0.0]])
-    for args in [(rows, rows, 3), (rows, rows, 4), (rows, np.ones((3, 3)), 1)]:
+    for args in [(rows, X[:2], 3), (rows, X[:2], 4), (rows, X, 1)]:
         assert outcome(ours, *args)[0] == outcome(plain, *args)[0]
     assert verdict(ours) == "optimised"
 
