@@ -19,14 +19,40 @@ class Primitive(NamedTuple):
 
 
 LIBM_COST = 40
-_LIBM = {
-    1: "tan asin acos atan sinh cosh asinh acosh atanh cbrt erf erfc lgamma tgamma",
-    2: "atan2 hypot fmod nextafter",
-}
+# The CPU calls these one lane at a time.
 LIBM = {
-    name: Primitive(arity, "f", LIBM_COST)
-    for arity, names in _LIBM.items()
-    for name in names.split()
+    "lgamma": Primitive(1, "f", LIBM_COST),
+    "tgamma": Primitive(1, "f", LIBM_COST),
+    "nextafter": Primitive(2, "f", LIBM_COST),
+}
+# `library/vector_maths` spells these out for the CPU.
+ELEMENTARY = {
+    "exp": Primitive(1, "f", 22, math.exp),
+    "exp2": Primitive(1, "f", 22, math.exp2),
+    "expm1": Primitive(1, "f", 24, math.expm1),
+    "log": Primitive(1, "f", 28, math.log),
+    "log2": Primitive(1, "f", 30, math.log2),
+    "log10": Primitive(1, "f", 32, math.log10),
+    "log1p": Primitive(1, "f", 32, math.log1p),
+    "sin": Primitive(1, "f", 30, math.sin),
+    "cos": Primitive(1, "f", 30, math.cos),
+    "tan": Primitive(1, "f", 32),
+    "asin": Primitive(1, "f", 40),
+    "acos": Primitive(1, "f", 42),
+    "atan": Primitive(1, "f", 40),
+    "atan2": Primitive(2, "f", 46),
+    "sinh": Primitive(1, "f", 30),
+    "cosh": Primitive(1, "f", 28),
+    "tanh": Primitive(1, "f", 28, math.tanh),
+    "asinh": Primitive(1, "f", 60),
+    "acosh": Primitive(1, "f", 52),
+    "atanh": Primitive(1, "f", 46),
+    "erf": Primitive(1, "f", 56),
+    "erfc": Primitive(1, "f", 68),
+    "pow": Primitive(2, "f", 80, math.pow),
+    "cbrt": Primitive(1, "f", 46),
+    "hypot": Primitive(2, "f", 18),
+    "fmod": Primitive(2, "f", 22),
 }
 # Only kernels use these.
 LIBDEVICE = dict.fromkeys(("rsqrt", "reciprocal"), Primitive(1, "f", 4)) | {
@@ -36,6 +62,7 @@ LIBDEVICE = dict.fromkeys(("rsqrt", "reciprocal"), Primitive(1, "f", 4)) | {
 
 PRIMITIVES = {
     **LIBM,
+    **ELEMENTARY,
     **LIBDEVICE,
     "add": Primitive(2, "iuf", 1, operator.add),
     "sub": Primitive(2, "iuf", 1, operator.sub),
@@ -77,15 +104,4 @@ PRIMITIVES = {
     "rint": Primitive(1, "f"),
     "copysign": Primitive(2, "f", 2, math.copysign),
     "sqrt": Primitive(1, "f", 12, math.sqrt),
-    "exp": Primitive(1, "f", 22, math.exp),
-    "exp2": Primitive(1, "f", 22, math.exp2),
-    "expm1": Primitive(1, "f", 24, math.expm1),
-    "log2": Primitive(1, "f", 30, math.log2),
-    "log10": Primitive(1, "f", 32, math.log10),
-    "log1p": Primitive(1, "f", 42, math.log1p),
-    "log": Primitive(1, "f", 30, math.log),
-    "sin": Primitive(1, "f", 30, math.sin),
-    "cos": Primitive(1, "f", 30, math.cos),
-    "tanh": Primitive(1, "f", 34, math.tanh),
-    "pow": Primitive(2, "f", 80, math.pow),
 }

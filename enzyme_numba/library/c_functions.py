@@ -26,11 +26,10 @@ from ..frontend.values import NotModelled, NumbaType, Typed
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Value
-from ..ir.primitives import LIBM, PRIMITIVES
+from ..ir.primitives import ELEMENTARY, LIBM, PRIMITIVES
 
-_ELEMENTARY = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tanh pow copysign fma"
-_ROUNDING = "floor ceil trunc rint"
-_PRIMITIVE_OF = {name: name for name in (*LIBM, *_ELEMENTARY.split(), *_ROUNDING.split())}
+_INSTRUCTIONS = "sqrt copysign fma floor ceil trunc rint"
+_PRIMITIVE_OF = {name: name for name in (*LIBM, *ELEMENTARY, *_INSTRUCTIONS.split())}
 _PRIMITIVE_OF["fabs"] = "abs"
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..ir import builder as b
 from ..ir.core import FALSE, TRUE, Value, constant, number_of
-from ..ir.primitives import LIBM
+from ..ir.primitives import ELEMENTARY, LIBM
 from ..ir.types import BOOL, is_float
 
 Number = TypeVar("Number")
@@ -102,23 +102,7 @@ def _primitive(name: str) -> Callable[..., Value]:
     return partial(b.apply, name)
 
 
-_SAME_NAME = [
-    *LIBM,
-    *[
-        "sqrt",
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "sin",
-        "cos",
-        "tanh",
-        "copysign",
-    ],
-]
+_SAME_NAME = [name for name in (*LIBM, *ELEMENTARY, "sqrt", "copysign") if name != "pow"]
 _RENAMED = {
     "subtract": "sub",
     "divide": "div",

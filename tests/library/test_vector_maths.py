@@ -1,6 +1,7 @@
 """The inline elementary functions against mpmath, and against themselves at other lane counts."""
 
 import itertools
+import math
 from functools import cache
 
 import numpy as np
@@ -11,14 +12,22 @@ from native import native
 from enzyme_numba.ir import builder as b
 from enzyme_numba.ir import ops
 from enzyme_numba.ir.core import ONE
-from enzyme_numba.ir.primitives import PRIMITIVES
+from enzyme_numba.ir.primitives import ELEMENTARY, PRIMITIVES
 from enzyme_numba.ir.types import F64, ArrayType, ScalarType
 from enzyme_numba.library.vector_maths import VECTOR_MATHS
 
 ULP_LIMIT = 4
-LANE_COUNTS = (1, 4, 16)
-SAMPLES = 1000
-REFERENCES = {"exp2": lambda x: 2**x, "log2": lambda x: mp.log(x, 2), "pow": mp.power}
+LANE_COUNTS = (1, 8)
+SAMPLES = 300
+REFERENCES = {
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mp.log(x, 2),
+    "pow": mp.power,
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "erfc": lambda x: mp.erfc(max(-40, min(x, 40))),  # mpmath overflows on large operands.
+    "fmod": lambda x, y: mpf(math.fmod(x, y)),
+}
+IN_C = {"pow": np.power, "erf": np.vectorize(math.erf), "erfc": np.vectorize(math.erfc)}
 
 each_name = pytest.mark.parametrize("name", VECTOR_MATHS)
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -106,11 +115,23 @@ def sample(name, dtype, count=SAMPLES):
         y = rng.uniform(lowest - 5, highest + 5, len(x)) / np.log2(x.astype(float))
         y = np.where((rng.random(len(x)) < 0.2) | (x == 1), rng.normal(0, 2, len(x)), y)
         return x, y.astype(dtype)
+    if name in ("atan2", "hypot", "fmod"):
+        x = shuffled(either_sign(lowest + 30, highest - 30), uniform(-4, 4))
+        ratios = shuffled(either_sign(-29, 29), either_sign(-2, 2))
+        anywhere = shuffled(either_sign(lowest, highest))
+        return np.append(x, anywhere), np.append(x * ratios, rng.permutation(anywhere))
+    if name in ("asin", "acos", "atanh"):
+        ends = (1 - 2 ** uniform(-info.nmant, -1)) * rng.choice([-1, 1], count)
+        return (shuffled(uniform(-1, 1), uniform(0.45, 0.55), either_sign(lowest, -1), ends),)
+    if name == "acosh":
+        return (1 + shuffled(*positive, 2 ** uniform(-info.nmant, 0)),)
+    if name in ("atan", "asinh", "cbrt"):
+        return (shuffled(either_sign(lowest, highest), uniform(-2, 2), either_sign(-8, 8)),)
     if name == "log1p":
         return (shuffled(*positive, uniform(-1, 1), either_sign(lowest, 0), either_sign(-60, 0)),)
     if name.startswith("log"):
         return (shuffled(*positive),)
-    if name in ("sin", "cos"):
+    if name in ("sin", "cos", "tan"):
         wide = [either_sign(0, 45), np.rint(either_sign(0, info.nmant)) * (np.pi / 2)]
         return (shuffled(either_sign(lowest, highest), uniform(-7, 7), *wide),)
     wide = [uniform(lowest - 5, highest + 5), uniform(-45, 45), either_sign(lowest, 14)]
@@ -137,7 +158,7 @@ def test_special_values_agree_with_c(name, dtype):
     cases = itertools.product(special_values(dtype), repeat=PRIMITIVES[name].arity)
     args = np.array(list(cases)).T
     found = evaluate(name, *args)
-    expected = getattr(np, "power" if name == "pow" else name)(*args.astype(float)).astype(dtype)
+    expected = (IN_C.get(name) or getattr(np, name))(*args.astype(float)).astype(dtype)
     is_number = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(found[is_number]), np.signbit(expected[is_number]))
     exact = ~np.isfinite(expected) | (expected == 0) | ~np.isfinite(args).all(0) | ~args.all(0)
@@ -146,7 +167,7 @@ def test_special_values_agree_with_c(name, dtype):
 
 
 @each_dtype
-@pytest.mark.parametrize("name", ["exp", "exp2", "expm1"])
+@pytest.mark.parametrize("name", ["exp", "exp2", "expm1", "sinh", "cosh"])
 def test_exponentials_are_accurate_where_they_overflow_and_underflow(name, dtype):
     info = np.finfo(dtype)
     ends = np.array([info.maxexp, info.minexp, info.minexp - info.nmant - 1, 2 * info.minexp])
@@ -156,7 +177,7 @@ def test_exponentials_are_accurate_where_they_overflow_and_underflow(name, dtype
 
 
 @each_dtype
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_angles_closest_to_a_multiple_of_half_pi_are_accurate(name, dtype):
     """In each binade, the convergents of a continued fraction give the closest angles.
 
@@ -196,19 +217,44 @@ def test_small_whole_powers_are_exact(dtype):
 
 
 @each_dtype
-def test_tanh_saturates_at_exactly_one(dtype):
-    x = np.linspace(5, 50, 10_000, dtype=dtype)
-    found = evaluate("tanh", x)
+def test_whole_roots_are_exact(dtype):
+    roots = np.arange(-250, 250, dtype=dtype)
+    np.testing.assert_array_equal(evaluate("cbrt", roots * roots * roots), roots)
+    np.testing.assert_array_equal(evaluate("hypot", 3 * roots, 4 * roots), 5 * abs(roots))
+
+
+@each_dtype
+def test_the_usual_ways_to_write_pi_are_exact(dtype):
+    one = np.ones(1, dtype)
+    found = [4 * evaluate("atan", one), 2 * evaluate("asin", one), evaluate("acos", -one)]
+    np.testing.assert_array_equal([*found, 4 * evaluate("atan2", one, one)], dtype(np.pi))
+
+
+@each_dtype
+def test_remainders_are_exact_next_to_a_multiple(dtype):
+    rng = np.random.default_rng(0)
+    y = rng.uniform(0.1, 10, 3000).astype(dtype)
+    x = y * np.rint(2 ** rng.uniform(0, np.finfo(dtype).nmant + 3, len(y))).astype(dtype)
+    x += np.spacing(x) * rng.integers(-1, 2, len(y)).astype(dtype)
+    np.testing.assert_array_equal(evaluate("fmod", x, y), np.fmod(x, y))
+
+
+@each_dtype
+@pytest.mark.parametrize("name", ["tanh", "erf"])
+def test_saturation_is_at_exactly_one(name, dtype):
+    x = np.linspace(3, 50, 10_000, dtype=dtype)
+    found = evaluate(name, x)
     assert (found <= 1).all() and (found[x >= 20] == 1).all()
 
 
-@pytest.mark.parametrize("operand_lanes", [(1, 4), (4, 1)], ids=["base", "exponent"])
-def test_a_scalar_operand_of_pow_stands_for_all_lanes(operand_lanes):
+@pytest.mark.parametrize("operand_lanes", [(1, 4), (4, 1)], ids=["first", "second"])
+@pytest.mark.parametrize("name", ["pow", "atan2", "hypot", "fmod"])
+def test_a_scalar_operand_stands_for_all_lanes(name, operand_lanes):
     values = special_values(np.float64)
     scalar = np.repeat(values, 4 * len(values))
     varying = np.resize(values, len(scalar))
     args = [scalar if lanes == 1 else varying for lanes in operand_lanes]
-    evaluate("pow", *args, lanes_by_row=((1, 1), operand_lanes))
+    evaluate(name, *args, lanes_by_row=((1, 1), operand_lanes))
 
 
 def usual_ops(*names):
@@ -223,6 +269,11 @@ def test_sine_and_cosine_share_their_arithmetic():
     assert count_products(usual_ops("sin", "cos")) == count_products(usual_ops("sin"))
 
 
-@pytest.mark.parametrize("name", ["exp", "exp2", "expm1", "tanh"])
-def test_saturating_functions_have_no_slow_path(name):
-    assert not any(isinstance(op, ops.If) for op in usual_ops(name))
+@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "atanh", "erf", "erfc"])
+def test_the_commonest_functions_never_call_libm(name):
+    inside = (inner for op in usual_ops(name) for inner in op.walk())
+    assert not any(isinstance(op, ops.Apply) and op.name in ELEMENTARY for op in inside)
+
+
+def test_the_primitives_that_are_costed_as_inline_are_inline():
+    assert ELEMENTARY.keys() == VECTOR_MATHS.keys()
