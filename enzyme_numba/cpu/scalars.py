@@ -12,6 +12,7 @@ from ..ir.types import ScalarType
 
 LLVM = Any  # A value or a type of llvmlite.
 LANE = ll.IntType(32)
+_WIDEST_REGISTER = 512
 
 _INSTRUCTIONS = {
     "f": {
@@ -146,13 +147,34 @@ def convert(builder: LLVM, value: LLVM, source: ScalarType, target: ScalarType) 
 
 
 def reduce(builder: LLVM, name: str, type_: ScalarType, vector: LLVM) -> LLVM:
-    """Combine the halves until one lane is left."""
-    lanes = type_.lanes
     if type_.kind == "b":
-        bits = builder.bitcast(vector, ll.IntType(lanes))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-    while lanes > 1:
-        lanes //= 2
-        halves = [shuffle(builder, vector, range(start, start + lanes)) for start in (0, lanes)]
+        return _any_lane(builder, vector)
+    return builder.extract_element(_folded(builder, name, type_, vector, 1), LANE(0))
+
+
+def _folded(builder: LLVM, name: str, type_: ScalarType, vector: LLVM, lanes: int) -> LLVM:
+    """Combine the halves until so many lanes are left."""
+    while (half := lanes_of(vector) // 2) >= lanes:
+        halves = [shuffle(builder, vector, range(start, start + half)) for start in (0, half)]
         vector = primitive(builder, name, type_, halves)
-    return builder.extract_element(vector, LANE(0))
+    return vector
+
+
+def _compared_bits(mask: LLVM) -> int:
+    """The width of the numbers whose comparison made a mask, or 0 if that is not plain."""
+    while getattr(mask, "opname", None) in ("and", "or", "xor"):
+        mask = mask.operands[0]
+    if not isinstance(mask, ll.CompareInstr):
+        return 0
+    return int(mangled(mask.operands[0].type.element)[1:])
+
+
+def _any_lane(builder: LLVM, mask: LLVM) -> LLVM:
+    # Left to itself, LLVM packs the masks of many registers in order, with slow shuffles.
+    if (bits := _compared_bits(mask)) * lanes_of(mask) > _WIDEST_REGISTER:
+        type_ = ScalarType("i", bits)
+        wide = builder.sext(mask, llvm_type(type_.with_lanes(lanes_of(mask))))
+        wide = _folded(builder, "or", type_, wide, _WIDEST_REGISTER // bits)
+        mask = builder.icmp_signed("<", wide, filled(wide.type, 0))
+    packed = builder.bitcast(mask, ll.IntType(lanes_of(mask)))
+    return builder.icmp_unsigned("!=", packed, packed.type(0))

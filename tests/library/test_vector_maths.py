@@ -11,13 +11,13 @@ from native import native
 
 from enzyme_numba.ir import builder as b
 from enzyme_numba.ir import ops
-from enzyme_numba.ir.core import ONE
+from enzyme_numba.ir.core import ONE, constant
 from enzyme_numba.ir.primitives import ELEMENTARY, PRIMITIVES
 from enzyme_numba.ir.types import F64, ArrayType, ScalarType
 from enzyme_numba.library.vector_maths import VECTOR_MATHS
 
 ULP_LIMIT = 4
-LANE_COUNTS = (1, 8)
+LANE_COUNTS = (1, 16)
 SAMPLES = 300
 REFERENCES = {
     "exp2": lambda x: 2**x,
@@ -211,7 +211,7 @@ def test_powers_of_ten_have_whole_logarithms(dtype):
 
 @each_dtype
 def test_small_whole_powers_are_exact(dtype):
-    cases = [(x, y, x**y) for x in range(1, 200) for y in range(20) if x**y < 2**24]
+    cases = [(x, y, x**y) for x in range(-200, 200) for y in range(20) if abs(x) ** y < 2**24]
     x, y, expected = np.array(cases, dtype).T
     np.testing.assert_array_equal(evaluate("pow", x, y), expected)
 
@@ -255,6 +255,27 @@ def test_a_scalar_operand_stands_for_all_lanes(name, operand_lanes):
     varying = np.resize(values, len(scalar))
     args = [scalar if lanes == 1 else varying for lanes in operand_lanes]
     evaluate(name, *args, lanes_by_row=((1, 1), operand_lanes))
+
+
+@each_dtype
+def test_constant_operands_give_the_same_bits(dtype):
+    """The builder folds the parts of an expansion that depend on constants alone."""
+    type_, numbers = ScalarType("f", np.finfo(dtype).bits), (0.0, -0.75, 2.0)
+    names = [name for name in VECTOR_MATHS if not PRIMITIVES[name].evaluate]
+    cases = [
+        (name, args)
+        for name in names
+        for args in itertools.product(numbers, repeat=PRIMITIVES[name].arity)
+    ]
+
+    def body(out):
+        for k, (name, args) in enumerate(cases):
+            b.store(out, [k], b.apply(name, *(constant(arg, type_) for arg in args)))
+
+    found = np.empty(len(cases), dtype)
+    native(b.function("f", [ArrayType(type_, 1)], body))(found)
+    expected = [evaluate(name, *np.array(args, dtype)[:, None])[0] for name, args in cases]
+    np.testing.assert_array_equal(found, expected)
 
 
 def usual_ops(*names):

@@ -93,22 +93,24 @@ def at_least(x: Value, limit: float) -> Value:
     return b.select(x < limit, limit, x)
 
 
-def _in_chains(x: Value, terms: Sequence[float]) -> Value:
+def sum_of_powers(x: Value, terms: Sequence[Operand]) -> Value:
+    """Horner's rule, after steps of Estrin's scheme if there are many terms.
+
+    Each step pairs up the terms, which nearly halves the latency for one more product.
+    """
     if len(terms) > _LONGEST_CHAIN:
-        return muladd(_in_chains(x * x, terms[1::2]), x, _in_chains(x * x, terms[::2]))
-    total: Value = constant(terms[-1], x.type)
-    for term in reversed(terms[:-1]):
+        pairs = [sum_of_powers(x, terms[k : k + 2]) for k in range(0, len(terms), 2)]
+        return sum_of_powers(x * x, pairs)
+    *lower, top = terms
+    total = top if isinstance(top, Value) else constant(top, x.type)
+    for term in reversed(lower):
         total = muladd(total, x, term)
     return total
 
 
 def polynomial(x: Value, terms: Sequence[float]) -> Value:
-    """Horner's rule, on the odd and even terms apart if there are many.
-
-    Each such split halves the latency for one more product. The constant term comes last, so that
-    only one rounding is of the size of the result.
-    """
-    return muladd(_in_chains(x, terms[1:]), x, terms[0])
+    """The constant term comes last, so that only one rounding is of the size of the result."""
+    return muladd(sum_of_powers(x, terms[1:]), x, terms[0])
 
 
 def odd_series(r: Value, square: Value, terms: Sequence[float]) -> Value:

@@ -7,13 +7,7 @@ import math
 from ...ir import builder as b
 from ...ir.core import Value
 from . import coefficients
-from .arithmetic import (
-    copysign,
-    format_of,
-    libm_where,
-    muladd,
-    odd_series,
-)
+from .arithmetic import copysign, format_of, muladd, odd_series, to_bits, where
 
 
 def _first_quadrant(ratio: Value, is_steep: Value) -> Value:
@@ -30,9 +24,14 @@ def atan(x: Value) -> Value:
 def atan2(y: Value, x: Value) -> Value:
     is_steep = abs(y) > abs(x)
     ratio = b.select(is_steep, abs(x), abs(y)) / b.select(is_steep, abs(y), abs(x))
-    angle = _first_quadrant(ratio, is_steep)
-    usual = copysign(b.select(x < 0, math.pi - angle, angle), y)
-    return libm_where(ratio.differs(ratio), usual, "atan2", y, x)
+
+    def limit() -> Value:
+        """Of two zeros or two infinities."""
+        return b.select(abs(x).equals(abs(y)), b.cast(x.differs(0), x.type), ratio)
+
+    angle = _first_quadrant(where(ratio.differs(ratio), limit, ratio), is_steep)
+    points_left = to_bits(x) >= format_of(x).sign_bit
+    return copysign(b.select(points_left, math.pi - angle, angle), y)
 
 
 def _small_arcsine(x: Value) -> tuple[Value, Value]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from ...ir import builder as b
 from ...ir.core import Value
 from . import coefficients
-from .arithmetic import LN2, format_of, less_one, muladd, polynomial
+from .arithmetic import LN2, format_of, less_one, muladd, sum_of_powers
 from .exponents import exponent, is_extreme, mantissa, normaliser, split_extreme
 
 _Series = Mapping[int, Sequence[float]]
@@ -31,9 +31,8 @@ def _mended(x: Value, m: Value, less: float = 0) -> tuple[Value, Value]:
 def _log_near_one(f: Value, divisor: Value, leading: Value, series: _Series) -> Value:
     """`log(1 + f)`, with `leading` in place of its first term `f`. The divisor is `f + 2`."""
     s = f / divisor
-    tail = polynomial(s * s, series[format_of(f).width])
     # 2 s = f - s f, a form in which the rounding of s hardly shows.
-    return muladd(s, muladd(s * s, tail, -f), leading)
+    return muladd(s, sum_of_powers(s * s, (-f, *series[format_of(f).width])), leading)
 
 
 def log(x: Value) -> Value:

@@ -37,7 +37,8 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     high = muladd(e, ln2_high, head)
 
     # What each of those roundings took from the logarithm.
-    quotient_error = fma(-s, m - 1, (m - 1) - (s + s)) / (s + 1)
+    residual = fma(-s, m - 1, (m - 1) - (s + s))
+    quotient_error = muladd(residual, square, residual) * (1 - s)  # About residual / (1 + s).
     cube_error = muladd(fma(s, s, -square), s, fma(square, s, -cube))
     head_error = fma(cube, cubic, (s + s) - head)
     high_error = muladd(e, ln2_high, -high) + head
@@ -45,16 +46,29 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     return high, muladd(cube * square, polynomial(square, higher), errors + quotient_error)
 
 
+def _is_whole(x: Value) -> Value:
+    return b.apply("trunc", x).equals(x)
+
+
 def pow_(x: Value, y: Value) -> Value:
     form = format_of(x)
     ln2_high, ln2_low = coefficients.LN2_PARTS[form.width]
-    high, low = _long_log(x)
+    high, low = _long_log(abs(x))
     estimate = y * (high + low)
     n, biased = nearest_whole(estimate, 1 / LN2, form.bias)
     r = fma(y, high, n * -ln2_high) + muladd(n, -ln2_low, y * low)
     usual = (small_expm1(r) + 1) * with_exponent(biased)
-    in_range = abs(estimate) < (form.bias - 1) * LN2
-    return libm_where(is_extreme(x) | ~in_range, usual, "pow", x, y)
+    out_of_range = is_extreme(abs(x)) | ~(abs(estimate) < (form.bias - 1) * LN2)
+
+    def unusual() -> Value:
+        """Zero and negative bases are too common to be left to libm."""
+        vanishes = x.equals(0) & (y > 0)
+        size = b.select(vanishes, 0, usual)
+        signed = b.select(_is_whole(y) & ~_is_whole(y * 0.5), copysign(size, x), size)
+        real = b.select((x < 0) & ~_is_whole(y), math.nan, signed)
+        return libm_where(out_of_range & ~vanishes, real, "pow", x, y)
+
+    return where(out_of_range | (x < 0), unusual, usual)
 
 
 def cbrt(x: Value) -> Value:

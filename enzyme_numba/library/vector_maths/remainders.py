@@ -6,12 +6,7 @@ import math
 
 from ...ir import builder as b
 from ...ir.core import Value
-from .arithmetic import (
-    copysign,
-    fma,
-    format_of,
-    libm_where,
-)
+from .arithmetic import copysign, fma, format_of, libm_where
 
 
 def fmod(x: Value, y: Value) -> Value:
