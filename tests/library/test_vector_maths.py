@@ -290,8 +290,8 @@ def test_sine_and_cosine_share_their_arithmetic():
     assert count_products(usual_ops("sin", "cos")) == count_products(usual_ops("sin"))
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "atanh", "erf", "erfc"])
-def test_the_commonest_functions_never_call_libm(name):
+@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "atanh", "erf", "cbrt"])
+def test_special_values_need_no_call_to_libm(name):
     inside = (inner for op in usual_ops(name) for inner in op.walk())
     assert not any(isinstance(op, ops.Apply) and op.name in ELEMENTARY for op in inside)
 

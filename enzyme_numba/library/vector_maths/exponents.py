@@ -27,7 +27,7 @@ def _shifted_exponent(x: Value) -> tuple[Value, float]:
 
 
 def is_extreme(x: Value) -> Value:
-    """Whether the functions here fail: `x` is not positive, or 2^e or 2^-e is nearly out of range.
+    """Whether the next three fail: `x` is not positive, or 2^e or 2^-e is nearly out of range.
 
     Numbers that are too small wrap round to large exponents, so one comparison finds them all.
     """
@@ -53,11 +53,28 @@ def normaliser(x: Value) -> Value:
     return from_bits(form.bits_of(2.0 ** (form.bias - 2)) - _exponent_field(x))
 
 
-def split_extreme(x: Value) -> tuple[Value, Value]:
-    """`e` and `m` for an extreme `x`. Unless `x` is positive and finite, `e` is its logarithm."""
+def _split_extreme(x: Value) -> tuple[Value, Value]:
     lift = format_of(x).lift
     is_small = x < 1
     moderate = b.select(is_small, x * 2.0**lift, x * 2.0**-lift)
     e = b.select(is_small, exponent(moderate) - lift, exponent(moderate) + lift)
     limit = b.select(x.equals(0), -math.inf, b.select(x < 0, math.nan, x))
     return b.select((x > 0) & (x < math.inf), e, limit), mantissa(moderate)
+
+
+def split_given(x: Value, usual: Value, offset: float = 0) -> tuple[Value, Value]:
+    """`e` and `m + offset`, where `usual` is the latter for an `x` that is not extreme."""
+    # The exponent is negated again after the branch, where a muladd does that for free.
+    extreme, negated = is_extreme(x), -exponent(x)
+
+    def mended() -> list[Value]:
+        e, m = _split_extreme(x)
+        return [b.select(extreme, -e, negated), b.select(extreme, m + offset, usual)]
+
+    found = b.if_else(b.any_lane(extreme), mended, lambda: [negated, usual], rare=True)
+    return -found[0], found[1]
+
+
+def split(x: Value) -> tuple[Value, Value]:
+    """`e` and `m`. Unless `x` is positive and finite, `e` is its logarithm and `m` is arbitrary."""
+    return split_given(x, mantissa(x))

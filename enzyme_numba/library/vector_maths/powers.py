@@ -21,7 +21,7 @@ from .arithmetic import (
     with_exponent,
 )
 from .exponentials import small_expm1
-from .exponents import exponent, is_extreme, mantissa
+from .exponents import exponent, is_extreme, mantissa, split
 
 
 def _long_log(x: Value) -> tuple[Value, Value]:
@@ -74,7 +74,7 @@ def pow_(x: Value, y: Value) -> Value:
 def cbrt(x: Value) -> Value:
     """`|x| = 8^n 2^k m`, where `k` is -1, 0 or 1. A step of Halley's method triples the bits."""
     form = format_of(x)
-    e, m = exponent(abs(x)), mantissa(abs(x))
+    e, m = split(abs(x))
     n, biased = nearest_whole(e, 1 / 3, form.bias)
     k = muladd(n, -3, e)
 
@@ -85,9 +85,7 @@ def cbrt(x: Value) -> Value:
     guess = polynomial(m, coefficients.CBRT[form.width]) * to_the_k(2 ** (1 / 3))
     excess = fma(guess * guess, guess, -cube)
     root = muladd(-guess, excess / muladd(guess * guess, guess + guess, cube), guess)
-    usual = copysign(root * with_exponent(biased), x)
-    usual = b.select(x.equals(0), x, usual)
-    return libm_where(is_extreme(abs(x)) & x.differs(0), usual, "cbrt", x)
+    return b.select(abs(e) < math.inf, copysign(root * with_exponent(biased), x), x)
 
 
 def hypot(x: Value, y: Value) -> Value:
