@@ -38,12 +38,13 @@ def _long_log(x: Value) -> tuple[Value, Value]:
 
     # What each of those roundings took from the logarithm.
     residual = fma(-s, m - 1, (m - 1) - (s + s))
-    quotient_error = muladd(residual, square, residual) * (1 - s)  # About residual / (1 + s).
     cube_error = muladd(fma(s, s, -square), s, fma(square, s, -cube))
     head_error = fma(cube, cubic, (s + s) - head)
     high_error = muladd(e, ln2_high, -high) + head
     errors = muladd(cube_error, cubic, head_error) + muladd(e, ln2_low, high_error)
-    return high, muladd(cube * square, polynomial(square, higher), errors + quotient_error)
+    # That of the quotient is residual / (1 + s), which is close to residual (1 + s^2) (1 - s).
+    errors = muladd(muladd(residual, square, residual), 1 - s, errors)
+    return high, muladd(cube * square, polynomial(square, higher), errors)
 
 
 def _is_whole(x: Value) -> Value:
@@ -57,7 +58,7 @@ def pow_(x: Value, y: Value) -> Value:
     estimate = y * (high + low)
     n, biased = nearest_whole(estimate, 1 / LN2, form.bias)
     r = fma(y, high, n * -ln2_high) + muladd(n, -ln2_low, y * low)
-    usual = (small_expm1(r) + 1) * with_exponent(biased)
+    usual = muladd(small_expm1(r), with_exponent(biased), with_exponent(biased))
     out_of_range = is_extreme(abs(x)) | ~(abs(estimate) < (form.bias - 1) * LN2)
 
     def unusual() -> Value:
