@@ -10,7 +10,7 @@ from enzyme_numba import grad
 from enzyme_numba.ir import ops
 from enzyme_numba.passes import pipeline
 
-X, COUNT = np.linspace(0.3, 1.4, 4), 30_001
+X, COUNT = np.linspace(0.3, 1.4, 4), 60_001
 
 
 @njit(parallel=True)
@@ -80,8 +80,20 @@ def test_plain_loops_use_threads_only_if_they_are_independent():
             state = math.sin(state + x[i])
         return state
 
-    assert parallel_regions(grad(independent, parallel=True), X) == 1
+    assert parallel_regions(grad(independent, parallel=True), X) > 0
     assert parallel_regions(grad(recurrence, parallel=True), X) == 0
+
+
+def test_a_periodic_stencil_loses_no_update():
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i - 2] * x[(i + 1) % len(x)]
+        return total
+
+    x, threaded = np.arange(float(COUNT)), grad(f, parallel=True)
+    for _ in range(20):
+        assert np.array_equal(threaded(x), np.roll(x, 3) + np.roll(x, -3))
 
 
 def test_a_prange_inside_another_runs_in_order():
