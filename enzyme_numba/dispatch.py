@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
@@ -17,6 +19,7 @@ from numba.extending import intrinsic
 
 from .budget import Budget, note_version
 from .cpu.codegen import emit_call
+from .cpu.handoff import optimise_once
 from .cpu.target import vector_bits
 from .disk.entries import Entry, keep_helpers_private
 from .frontend.overrides import compiling
@@ -38,6 +41,17 @@ class Request(Protocol):
 
     def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
         """With floats for the integers that are to be differentiated."""
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Most of what compiling allocates stays, and looking through it would take a tenth longer."""
+    youngest, *others = gc.get_threshold()
+    gc.set_threshold(youngest and max(youngest, 50_000), *others)  # Zero turns the collector off.
+    try:
+        yield
+    finally:
+        gc.set_threshold(youngest, *others)
 
 
 class _Staged(NamedTuple):
@@ -96,6 +110,7 @@ class Derivative(CPUDispatcher):
         return intrinsic(lambda context, args: self._typed_intrinsic)
 
     @global_compiler_lock
+    @_fewer_collections()
     def compile(self, signature: Any) -> Any:
         """Differentiates before Numba sees the stub, so that errors reach the user unwrapped."""
         given = tuple(sigutils.normalize_signature(signature)[0])
@@ -265,6 +280,7 @@ def _unliteral(type_: NumbaType) -> NumbaType:
 def _generate(
     function: Function, is_cached: bool, context: Any, builder: Any, signature: Any, args: Any
 ) -> Any:
+    optimise_once(context.active_code_library)
     if is_cached:
         keep_helpers_private(context.active_code_library)
     return emit_call(context, builder, function, signature, args)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 from numba import types
-from numba.core import compiler, ir, ir_utils, sigutils, typed_passes, typing
+from numba.core import compiler, errors, ir, ir_utils, sigutils, typed_passes, typing
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from ..disk.bindings import note_frozen
+from .deferral import Promise, are_overloads_deferred, overloads_wrapped_in
 from .try_blocks import find_guarded
 from .values import NumbaType
 
@@ -51,21 +52,41 @@ class Typer(CPUDispatcher):
     def body(self, args: tuple[NumbaType, ...], return_type: NumbaType = None) -> TypedBody:
         if (args, return_type) not in self.bodies:
             note_frozen(self.py_func)
-            with self._compiling_counter:
+            with self._compiling_counter, overloads_wrapped_in(_OverloadTyper):
                 body = self._compiler.compile(args, return_type).body
             self.bodies[args, return_type] = self.bodies[args, body.return_type] = body
         return self.bodies[args, return_type]
 
     def compile(self, signature: Any) -> None:
         args, return_type = sigutils.normalize_signature(signature)
-        found = typing.signature(self.body(tuple(args), return_type).return_type, *args)
+        try:
+            found = typing.signature(self.body(tuple(args), return_type).return_type, *args)
+        except errors.ForceLiteralArg as request:  # The caller has to know which arguments.
+            fold = self._compiler.fold_argument_types
+            raise request.bind_fold_arguments(lambda *given: fold(*given)[1]) from None
         name = SimpleNamespace(modname=self.__module__, qualname=self.__qualname__, uid=0)
-        self.overloads[found.args] = SimpleNamespace(
-            signature=found, fndesc=name, objectmode=False, entry_point=None
-        )
+        typed = SimpleNamespace(signature=found, fndesc=name, objectmode=False, entry_point=None)
+        self.overloads.setdefault(found.args, typed)
 
     def get_overload(self, args: tuple[NumbaType, ...]) -> Any:
         return self.original.compile(tuple(args))
+
+
+class _OverloadTyper(Typer):
+    """Numba remembers it as the implementation of an `@overload`, also for its own callers."""
+
+    def get_overload(self, args: tuple[NumbaType, ...]) -> Promise:
+        typed = self.overloads[tuple(args)]
+        typed.entry_point = typed.entry_point or Promise(self.original, tuple(args))
+        if not are_overloads_deferred():
+            typed.entry_point.keep()  # Its errors belong to the typing of the caller.
+        return typed.entry_point
+
+
+def call_signature(callee: NumbaType, args: Sequence[NumbaType], kwargs: dict[str, Any]) -> Any:
+    """Types a call that stands in no function."""
+    with overloads_wrapped_in(_OverloadTyper):
+        return typing_context.resolve_function_type(callee, args, kwargs)
 
 
 def typer_for(dispatcher: Any) -> Typer:

@@ -18,7 +18,7 @@ from numba.core.registry import CPUDispatcher
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Value
-from .inference import TypedBody, typing_context
+from .inference import TypedBody, call_signature
 from .statements import NumbaCode
 from .translate import Frame
 from .values import Typed, part_types, split
@@ -62,7 +62,7 @@ class RuledCall(TypedCall):
 
 
 def code_of_call(callee: Typed, args: Sequence[Typed], name: str) -> NumbaCode:
-    signature = typing_context.resolve_function_type(callee.type, [arg.type for arg in args], {})
+    signature = call_signature(callee.type, [arg.type for arg in args], {})
     operands, loc = [callee, *args], ir.unknown_loc
     target, *sources = (ir.Var(None, f"${k}", loc) for k in range(len(operands) + 1))
     call = ir.Expr.call(sources[0], sources[1:], (), loc)

@@ -23,6 +23,7 @@ from .graph import RESULT, Graph
 from .inference import (
     TypedBody,
     attribute_overloads,
+    call_signature,
     is_plain_dispatcher,
     overload_body,
     typer_for,
@@ -202,7 +203,7 @@ class Frame:
             function = typer_for(function)
         callee = Typed(typing_context.resolve_value_type(function))
         given = [arg.type for arg in args], {name: arg.type for name, arg in kwargs.items()}
-        signature = typing_context.resolve_function_type(callee.type, *given)
+        signature = call_signature(callee.type, *given)
         if signature is None:
             raise errors.TypingError(f"`{effects.name_of(function)}` does not take {given[0]}")
 
