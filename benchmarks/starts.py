@@ -38,7 +38,9 @@ def first_call(contestant: str, name: str) -> None:
 
 def in_new_process(contestant: str, name: str, folder: str, hits: int) -> tuple[float, float]:
     command = [sys.executable, str(Path(__file__).resolve()), "--child", contestant, name]
-    output = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": folder})
+    # An installed package has its bytecode, and so must a clone.
+    variables = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}
+    output = subprocess.check_output(command, env=variables)
     importing, calling, found = map(float, output.split())
     assert found == hits, f"{contestant}: {found:.0f} cache hits for {name}"
     return importing, calling
@@ -71,7 +73,9 @@ def main() -> None:
             (cold, its_cold, cold / its_cold, cached, its_cached, cached / its_cached, importing)
         )
         print(f"{name:15}", *(f"{x:8.3f}" for x in rows[-1]), flush=True)
-    print(f"{'geometric mean':15}", *(f"{statistics.geometric_mean(x):8.3f}" for x in zip(*rows)))
+    for title, summary in ("geometric mean", statistics.geometric_mean), ("worst", max):
+        print(f"{title:15}", *(f"{summary(column):8.3f}" for column in zip(*rows)))
+    print("targets: cold at most 2.5 times Numba's and 5 s; cached no slower than Numba's")
 
 
 if __name__ == "__main__":
