@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 
 import enzyme_numba
@@ -346,6 +348,18 @@ assert compiles() and compiles()
 def test_writers_at_once_damaged_files_and_folders_that_cannot_be_written(tmp_path):
     write(tmp_path, main=TROUBLE)
     run(tmp_path)
+
+
+def test_a_private_copy_of_a_helper_does_not_stand_in_for_numbas(tmp_path, monkeypatch):
+    """In this process no helper of Numba's is inlined, as happens anywhere to the large ones."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def f(x, numbers):
+        return x * np.searchsorted(numbers, 2) * np.argsort(numbers)[1]
+
+    numbers = np.arange(4, dtype=np.int16)
+    assert enzyme_numba.grad(f, cache=True)(1.0, numbers) == 2 and entries(tmp_path)
+    assert numba.njit(f, fastmath=False, error_model="python")(1.0, numbers) == 2
 
 
 def test_our_own_source_and_the_cpu_are_part_of_the_key(tmp_path):

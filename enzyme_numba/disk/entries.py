@@ -118,7 +118,8 @@ def keep_helpers_private(library: Any) -> None:
     def hide_and_optimise() -> None:
         for function in library._final_module.functions:
             if function.linkage == binding.Linkage.linkonce_odr and function.name.startswith("_Z"):
-                function.linkage = "internal"
+                # LLVM may now change its parameters, but would still link others to it by name.
+                function.linkage, function.name = "internal", f"{function.name}.private"
         optimise()
 
     library._optimize_final_module = hide_and_optimise
