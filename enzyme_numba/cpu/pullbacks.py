@@ -39,10 +39,6 @@ class PullbackType(types.Callable):
     def __reduce__(self) -> Any:
         return PullbackType, (self.name, self.residuals, self.origin)
 
-    def __call__(self, memory: Any) -> Pullback:
-        """Boxing calls the type, which unlike its class can be pickled."""
-        return self.python_class(memory)
-
     def fingerprinted(self) -> Any:
         return self.origin.fingerprinted()
 
@@ -117,9 +113,11 @@ def _to_python(type_: PullbackType, value: LLVM, c: Any) -> LLVM:
         value, builder.bitcast(context.nrt.meminfo_data(builder, owner), value.type.as_pointer())
     )
     memory = c.box(_OWNER, owner)
-    found = python.call_function_objargs(
-        c.env_manager.read_const(c.env_manager.add_const(type_)), [memory]
-    )
+    # The constant is the type, which unlike its class can be pickled.
+    constant = c.env_manager.read_const(c.env_manager.add_const(type_))
+    python_class = python.object_getattr_string(constant, "python_class")
+    found = python.call_function_objargs(python_class, [memory])
+    python.decref(python_class)
     python.decref(memory)
     return found
 
