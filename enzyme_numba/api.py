@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from numba import njit
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
@@ -24,6 +23,7 @@ from .dispatch import Derivative, derivative_for, stub_for, unused_name
 from .in_jit import as_attribute, constant_of, made_while_typing
 from .options import Gpu, Settings, gpu_for, settings_for, tape_limit_for
 from .shortcuts import remembered
+from .value.caching import njit_with_our_cache
 from .value.compiler import ValueCompiler
 
 Argnums = int | Sequence[int]
@@ -243,7 +243,7 @@ def enzyme_jit(
         gpu = gpu_for(function, options)
         numbas = {k: v for k, v in options.items() if k not in ("target", "tape_limit")}
         numbas = {"pipeline_class": ValueCompiler} | inherited | numbas
-        jit = njit(None if given_function else f, **numbas)
+        jit = njit_with_our_cache(None if given_function else f, **numbas)
         source = getattr(function, "py_func", function)
         if hasattr(function, "stage"):  # Its Python body does not say all that it does.
             source = stub_for(source.__name__, inspect.signature(source), function, as_tuple=False)

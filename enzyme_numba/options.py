@@ -11,7 +11,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
 from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
@@ -61,7 +61,7 @@ def _is_cached(function: Any) -> bool:
     """Numba does not keep this with the other options."""
     is_ufunc = isinstance(function, DUFunc)
     own = function._dispatcher.cache if is_ufunc else getattr(function, "_cache", None)
-    return isinstance(own, FunctionCache)
+    return own is not None and type(own) is not NullCache
 
 
 def tape_limit_for(function: Any, options: dict[str, Any]) -> int | None:

@@ -221,6 +221,44 @@ def test_a_change_in_another_file_is_noticed(tmp_path):
     assert len(entries(tmp_path)) == 28
 
 
+VALUES = """
+from helpers import scale
+
+
+@enzyme_jit(cache=True, parallel=True)
+def threaded(x):
+    total = 0.0
+    for i in prange(len(x)):
+        total += scale(x[i])
+    return total
+
+
+def times(factor):
+    return enzyme_jit("f8(f8)", cache=True)(lambda x: factor * x)
+
+
+@enzyme_jit(cache=True)
+def depth(x):
+    return 0 if x < 1 else 1 + depth(int(x) - 1)
+
+
+assert depth(3) == 3 and (not depth.stats.cache_hits or depth(3.0) == 3)
+first, second = times(5.0), times(scale(1.0))
+both = njit(lambda x: first(x) + second(x))
+print(threaded(np.ones(50_000)), both(1.0))
+print(*(len(f.stats.cache_hits) for f in (threaded, first, second)))
+"""
+
+
+def test_the_value_is_loaded_and_notices_a_change_in_another_file(tmp_path):
+    helpers = "import numba; scale = numba.njit(lambda x: {} * x)".format
+    write(tmp_path, main=VALUES, helpers=helpers(2.0))
+    assert run(tmp_path) == ["100000.0", "7.0", "0", "0", "0"]
+    assert run(tmp_path) == ["100000.0", "7.0", "1", "1", "1"]
+    write(tmp_path, helpers=helpers(3.25))
+    assert run(tmp_path) == ["162500.0", "8.25", "0", "1", "0"]
+
+
 UNUSUAL = """
 import ctypes, operator, sys
 import numba, enzyme_numba

@@ -63,6 +63,8 @@ class Entry:
         cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.update(saved.classes)
         compiled = CompileResult._rebuild(self.context, *saved.compiled)
         compiled.library._reload_init.update(saved.reload_init)  # For callers that are cached.
+        # Numba forgets this, and a recursive call from a new signature would not find the code.
+        self.context.codegen()._rtlinker.scan_defined_symbols(compiled.library._shared_module)
         return compiled
 
     def save(self, compiled: CompileResult) -> None:

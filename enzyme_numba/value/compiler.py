@@ -1,7 +1,7 @@
 """Numba's own pipeline, with a call of our code at the top of each function that it lowers.
 
-So the types, signatures, wrappers, errors and disk cache are Numba's, and so is the code that runs
-whenever ours declines a call.
+So the types, signatures, wrappers and errors are Numba's, and so is the code that runs whenever
+ours declines a call.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import uuid4
 
 from numba.core import cgutils, compiler, typed_passes, typing
 from numba.core.compiler_machinery import register_pass
@@ -19,6 +20,7 @@ from numba.core.typing.context import CallStack
 from numba.parfors.parfor_lowering import ParforLower
 
 from ..cpu.target import vector_bits
+from ..disk.entries import keep_helpers_private
 from ..frontend.inference import typing_context
 from .entry import DECLINED, define_entry
 from .optimise import LeftToNumba, optimised
@@ -37,6 +39,7 @@ def _apart_from_callers() -> Iterator[None]:
 
 class _OursFirst(Lower):
     def extract_function_arguments(self) -> Any:
+        keep_helpers_private(self.library)
         name = f"{self.fndesc.mangled_name}.enzyme_numba"
         try:
             with _apart_from_callers():
@@ -96,6 +99,7 @@ _REPLACED = {
 class ValueCompiler(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         self.state.metadata["locals"] = self.state.locals  # Lowering sees no more of the state.
+        self.state.func_id.unique_id = uuid4().int  # Numba's count starts again in each process.
         (passes,) = super().define_pipelines()
         passes.passes = [(_REPLACED.get(kind, kind), text) for kind, text in passes.passes]
         passes.finalize()

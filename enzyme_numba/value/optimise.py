@@ -31,7 +31,7 @@ class LeftToNumba(Exception):
     """Its message says why."""
 
 
-class _IgnoresRules:
+class IgnoresRules:
     """A rule that is defined later changes no value."""
 
     is_linked = False
@@ -44,7 +44,7 @@ def optimised(dispatcher: Any, signature: Any, vector_bits: int) -> Function:
     """Lowered IR that raises, short of running out of memory, only before its first effect."""
     options = dispatcher.targetoptions
     callees = _callees(dispatcher, signature)
-    with compiling(_IgnoresRules()):
+    with compiling(IgnoresRules()):
         function = inline_custom_calls(_translated(dispatcher, signature))
     if any(callee.targetoptions.get("parallel") for callee in callees) and not options["parallel"]:
         raise LeftToNumba("a helper has threads of its own")
