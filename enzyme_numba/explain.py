@@ -22,7 +22,7 @@ from .ir.printer import to_text
 from .ir.rewrite import Rewriter
 from .passes import pipeline
 from .passes.dead_code import remove_dead_code
-from .passes.lanes.plan import verdicts_on_loops
+from .passes.lanes.choice import verdicts_on_loops
 from .passes.multiply_add import form_multiply_adds
 
 

@@ -2,13 +2,18 @@
 
 import copy
 
+import numba
 import numpy as np
+from fuzz.coverage import passes_that_fire
 from native import native
+from references import assert_derivatives
 
+from enzyme_numba import grad
 from enzyme_numba.ir import ops
 from enzyme_numba.ir.parser import parse
 from enzyme_numba.ir.printer import to_text
 from enzyme_numba.passes import pipeline
+from enzyme_numba.passes.flatten import flatten
 
 
 def run_passes(function, *passes):
@@ -30,6 +35,25 @@ def depth(op):
 
 def numbers(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).uniform(-1.0, 1.0, shape)
+
+
+def optimised(f, *args):
+    """The gradient's IR just before flattening, once the gradient is known to be right."""
+    assert_derivatives(f, args, modes=["reverse"])
+    function, _ = grad(f).staged([numba.typeof(arg) for arg in args])
+    passes = pipeline.for_cpu(256)
+    return pipeline.run(passes[: passes.index(flatten)], function)
+
+
+def runs_in_lanes(function, name):
+    return any(op.name == name and op.result.lanes > 1 for op in function.body.find(ops.Apply))
+
+
+def changed_by(f, *args):
+    """The names of the passes that change the gradient, once it is known to be right."""
+    with passes_that_fire() as fired:
+        assert_derivatives(f, args, modes=["reverse"])
+    return {name for name, has_fired in fired.items() if has_fired}
 
 
 def _outcome(compiled, args):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..ir import ops
-from ..ir.core import ONE, ZERO, Function, Op, Value
+from ..ir.core import ONE, ZERO, Block, Function, Op, Value
 from ..ir.types import ObjectType, is_reference
 from .flows import flows, reachable
 
@@ -80,6 +80,26 @@ class Aliases:
 
     def may_alias(self, first: Value, second: Value) -> bool:
         return not self.roots[first].isdisjoint(self.roots[second])
+
+    def may_alias_now(self, first: Value, second: Value) -> bool:
+        """For one thread, within one iteration of any loop that carries them."""
+        return self.may_alias(first, second) and not self._take_turns(first, second)
+
+    def _take_turns(self, first: Value, second: Value) -> bool:
+        """Whether they are two of some separate arrays that a loop swaps among its variables."""
+        loop = first.owner.owner if isinstance(first.owner, Block) else None
+        if first is second or first.owner is not second.owner or not isinstance(loop, ops.Loop):
+            return False
+        seen, pair = set(), (first, second)
+        while pair not in seen:
+            seen.add(pair)
+            if pair[0] is pair[1] or not set(pair) <= set(loop.carried):
+                return False
+            x, y = map(loop.carried.index, pair)
+            if self.may_alias_now(loop.inits[x], loop.inits[y]):
+                return False
+            pair = loop.updates[x], loop.updates[y]
+        return True
 
     def may_repeat(self, array: Value) -> bool:
         """Whether different indices into `array` may be the same element."""

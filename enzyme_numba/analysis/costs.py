@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Block, Op, number_of
+from ..ir.core import Block, Op, Value, constant, number_of
 from ..ir.folding import arguments_of
 from ..ir.primitives import PRIMITIVES
+from ..ir.types import F64
 
 # Guesses at the lengths of loops.
 _FEW, _SPARSE_ROW, _USUAL_COUNT = 2, 8, 32
@@ -21,6 +25,17 @@ def expected_count(loop: ops.Loop) -> int:
     ends = arguments_of(loop.count, "sub")
     ragged = ends and all(isinstance(getattr(x.owner, "value", x).owner, ops.Load) for x in ends)
     return _SPARSE_ROW if ragged else _USUAL_COUNT
+
+
+def emit_runs(op: Op, nest: Op, value_of: Callable[[Value], Value]) -> Value:
+    """About how often `op` runs in one pass through `nest`, from what is known before that."""
+    runs = constant(1, F64)
+    for loop in op.up_to(nest):
+        if isinstance(loop, ops.For) and not nest.encloses(loop.count):
+            runs *= b.cast(value_of(loop.count), F64)
+        elif isinstance(loop, ops.Loop):
+            runs *= min(expected_count(loop), _SPARSE_ROW)
+    return runs
 
 
 def own_cost(op: Op) -> int:

@@ -9,10 +9,11 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Value
 from ..ir.rewrite import Rewriter
-from ..ir.types import BOOL
+from ..ir.types import BOOL, is_reference
 from .aliasing import Aliases
 from .escapes import base_of
 from .polynomials import Polynomial, Polynomials
+from .ranges import Ranges
 
 
 @dataclass
@@ -59,20 +60,49 @@ def conditions_for_independence(
     """None if iterations may depend on each other. Accumulations never depend on each other."""
     accesses = [op for op in loop.body.find(ops.Access) if not loop.encloses(op.array)]
     found = Conditions.for_accesses(loop, accesses, polynomials)
+    if loop.independent:
+        return found
+    ranges = Ranges()
     for write in (op for op in accesses if isinstance(op, ops.Write)):
         for other in accesses:
             both_add = isinstance(write, ops.Accumulate) and isinstance(other, ops.Accumulate)
-            if both_add or not aliases.may_alias(write.array, other.array):
+            if both_add or not aliases.may_alias_now(write.array, other.array):
                 continue
             if write.array is not other.array:
                 if base_of(write.array) is base_of(other.array):
                     return None
                 found.require_disjoint(write.array, other.array)
-            elif not meet_only_within_iterations(
-                loop, polynomials.indices(write), polynomials.indices(other), found
+            elif not (
+                meet_only_within_iterations(
+                    loop, polynomials.indices(write), polynomials.indices(other), found
+                )
+                or never_meet(loop, write, other, ranges)
             ):
                 return None
     return found
+
+
+def has_free_order(loop: ops.For, aliases: Aliases) -> bool:
+    """Whether it only works on elements, in iterations that are sure to be independent."""
+    plain = ops.Access | ops.CheckIndex | ops.Raise | ops.If | ops.Loop | ops.Alloc
+    for op in loop.body.walk():
+        is_new = isinstance(op, ops.Alloc) or not any(is_reference(x.type) for x in op.results)
+        if not (is_new and (op.pure or isinstance(op, plain))) or getattr(op, "snapshots", ()):
+            return False
+        if isinstance(op, ops.Write) and aliases.may_repeat(op.array):
+            return False
+    is_alone = not (loop.carried or ops.launch_around(loop))
+    return is_alone and conditions_for_independence(loop, aliases, Polynomials()) == Conditions()
+
+
+def never_meet(loop: ops.For, first: ops.Access, second: ops.Access, ranges: Ranges) -> bool:
+    """Whether on some axis one stays put, and the other keeps to one side of it."""
+    for fixed, moving in ((first, second), (second, first)):
+        for x, y in zip(*map(ranges.polynomials.indices, (fixed, moving))):
+            gaps = () if any(map(loop.encloses, x.atoms)) else (x - y, y - x)
+            if any(ranges.nonnegative(gap - 1, moving.parent) for gap in gaps):
+                return True
+    return False
 
 
 def meet_only_within_iterations(

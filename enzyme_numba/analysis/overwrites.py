@@ -22,6 +22,7 @@ class Overwrites:
     ) -> None:
         """The reverse sweep undoes each write to a `restored` array as it passes it."""
         self.aliases, self.ranges, self.restored = aliases, Ranges(), restored
+        self.function = function
         self.position = {op: place for place, op in enumerate(function.body.walk())}
         self._answers: dict[tuple[Op, Value], bool] = {}
         self.writers: dict[Value, list[Op]] = defaultdict(list)

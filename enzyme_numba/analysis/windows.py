@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Op, Value
+from ..ir.folding import arguments_of
 from .aliasing import Aliases
 from .polynomials import Polynomial
 from .ranges import Ranges, axes_of
@@ -51,6 +52,7 @@ class Window(NamedTuple):
     array: Value
     low: list[Polynomial]
     high: list[Polynomial]
+    is_whole: bool = False  # It is all of a contiguous array.
 
     def copy(
         self,
@@ -67,7 +69,11 @@ class Window(NamedTuple):
         room = (b.apply("max", (self.high[k] - self.low[k] + 1).emit(value_of), 0) for k in order)
         copy = b.one(ops.CacheAlloc(array.element_type, tuple(room), zeroed))
         made = WindowCopy(array, copy, order, starts, [y - x for x, y in zip(starts, stops)])
-        if not zeroed:
+        if self.is_whole:
+            size = b.product(b.shape_of(copy))
+            source, target = b.reshape(array, [size]), b.reshape(copy, [size])
+            b.for_loop(size, lambda k: b.emit(ops.CacheStore(target, (k,), b.load(source, k))))
+        elif not zeroed:
             made.for_each(lambda at, own: b.emit(ops.CacheStore(copy, own, b.load(array, *at))))
         return made
 
@@ -100,6 +106,14 @@ def reused_window(
     indices, array, best = ranges.polynomials.indices(access), access.array, None
     loop_indices = {index for op in access.ancestors() for index, _ in axes_of(op)}
     repeats, has_loop, moving = False, False, set[int]()
+
+    def is_regular(atom: Value, nest: Op) -> bool:
+        if atom in loop_indices or not nest.encloses(atom):
+            return True
+        clamped = arguments_of(atom, "min") or arguments_of(atom, "max")
+        parts = (part for x in clamped for part in ranges.polynomials[x].atoms)
+        return bool(clamped) and all(is_regular(part, nest) for part in parts)
+
     for nest in access.ancestors():
         adds = isinstance(access, ops.Accumulate)
         stable = (
@@ -114,7 +128,7 @@ def reused_window(
             if len(own) > 1 or not set(slopes) <= {-1, 0, 1}:
                 return best
             has_loop, repeats, moving = True, repeats or own <= moving, moving | own
-        if any(nest.encloses(a) and a not in loop_indices for p in indices for a in p.atoms):
+        if not all(is_regular(atom, nest) for index in indices for atom in index.atoms):
             break
         low, high = (
             [ranges.bound_outside(nest, p, upper) for p in indices] for upper in (False, True)

@@ -1,4 +1,4 @@
-"""Where buffers live: on the stack, in a pool, or on the heap."""
+"""Where buffers live: on the stack, in a block that is used again, in a pool, or on the heap."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from .memory import (
     count_reference,
     helper,
     make_buffer,
+    mark_private,
+    references_to,
     release_all,
     size_of,
     stored_type,
@@ -28,7 +30,7 @@ from .memory import (
 from .scalars import LANE, LLVM, call
 
 OUT_OF_MEMORY = "Allocation failed (probably too large)."
-Home = Literal["stack", "pool", "heap"]
+Home = Literal["stack", "reused", "pool", "shared pool", "heap"]
 
 _MOST_ON_STACK = 256  # Elements in one buffer.
 _MOST_ELEMENTS = 1 << 56
@@ -45,6 +47,7 @@ def homes_of_buffers(function: Function) -> dict[Op, Home]:
         [*function.body.yields, *(arg for op in opaque if op.code.aliases for arg in op.args)]
     )
     public |= aliases.reach(op.value for op in function.body.find(ops.SnapshotStore))
+    pool: Home = "shared pool" if function.body.find(ops.Parallel) else "pool"
 
     def home(op: ops.AllocBuffer) -> Home:
         count, repeated = (
@@ -55,7 +58,9 @@ def homes_of_buffers(function: Function) -> dict[Op, Home]:
             return "heap"
         if count is not None and 0 <= count <= _MOST_ON_STACK and op.result not in escaping:
             return "stack"
-        return "pool" if repeated and op.result not in public else "heap"
+        if repeated and op.result not in escaping:
+            return "reused"
+        return pool if repeated and op.result not in public else "heap"
 
     return {op: home(op) for op in function.body.find(ops.AllocBuffer)}
 
@@ -69,18 +74,45 @@ def on_stack(builder: LLVM, element: Type, count: int, zeroed: bool) -> LLVM:
     return make_buffer(builder, POINTER(None), data)
 
 
+def _bytes(builder: LLVM, element: Type, count: LLVM) -> LLVM:
+    absurd = builder.icmp_unsigned(">", count, INDEX(_MOST_ELEMENTS))
+    return builder.select(absurd, INDEX(1 << 62), builder.mul(count, INDEX(size_of(element))))
+
+
+def reused(
+    context: Any, builder: LLVM, element: Type, count: LLVM, zeroed: bool, slot: LLVM
+) -> LLVM:
+    """For a buffer that is dead by the next iteration. `slot` owns the largest block so far."""
+    size = _bytes(builder, element, count)
+    capacity, data = cgutils.alloca_once(builder, INDEX), cgutils.alloca_once(builder, POINTER)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", size, builder.load(capacity))):
+        spare = call(builder, "llvm.umin.i64", INDEX, [size, INDEX(_HUGE_PAGE)])
+        builder.store(builder.add(builder.add(size, spare), INDEX(CACHE_LINE)), capacity)
+        count_reference(builder, "decref", builder.load(slot))
+        meminfo = builder.call(_new_block(context, builder.module), [builder.load(capacity)])
+        builder.store(meminfo, slot)
+        cgutils.guard_memory_error(context, builder, meminfo, OUT_OF_MEMORY)
+        builder.store(context.nrt.meminfo_data(builder, meminfo), data)
+    if zeroed:
+        cgutils.memset(builder, builder.load(data), size, 0)
+    return make_buffer(builder, POINTER(None), builder.load(data))
+
+
 def on_heap(
-    context: Any, builder: LLVM, element: Type, count: LLVM, zeroed: bool, pool: LLVM | None
+    context: Any,
+    builder: LLVM,
+    element: Type,
+    count: LLVM,
+    zeroed: bool,
+    pool: LLVM | None,
+    is_private: bool,
 ) -> LLVM:
     """`pool` is the slot that owns the current block of this allocation's pool, if any."""
-    size = builder.mul(count, INDEX(size_of(element)))
-    size = builder.select(
-        builder.icmp_unsigned(">", count, INDEX(_MOST_ELEMENTS)), INDEX(1 << 62), size
-    )
+    size = _bytes(builder, element, count)
     if pool is not None:
         state = cgutils.alloca_once(builder, ll.ArrayType(INDEX, 2))  # Zeroed on entry.
         data = builder.call(
-            _take_from_pool(context, builder.module),
+            _take_from_pool(context, builder.module, is_private),
             [pool, builder.bitcast(state, INDEX.as_pointer()), size],
         )
         meminfo = builder.load(pool)
@@ -113,7 +145,7 @@ def _new_block(context: Any, module: LLVM) -> LLVM:
     return helper(module, "enzyme_numba.new_block", POINTER, [INDEX], body)
 
 
-def _take_from_pool(context: Any, module: LLVM) -> LLVM:
+def _take_from_pool(context: Any, module: LLVM, is_private: bool) -> LLVM:
     """Returns the next free bytes of a block, and adds a reference to it. `state` is the bytes used
     and the bytes in all. A block that has no users starts again, and one with many is followed by
     one twice its size.
@@ -127,9 +159,8 @@ def _take_from_pool(context: Any, module: LLVM) -> LLVM:
         )
         size = builder.and_(builder.add(wanted, INDEX(31)), INDEX(-32))
         with builder.if_then(cgutils.is_not_null(builder, builder.load(slot))):
-            # The count of references is the first field of a MemInfo, and includes the pool's own.
-            references = builder.load(builder.bitcast(builder.load(slot), INDEX.as_pointer()))
-            builder.store(builder.sub(references, INDEX(1)), users)
+            # The pool holds one reference itself.
+            builder.store(builder.sub(references_to(builder, builder.load(slot)), INDEX(1)), users)
         idle = cgutils.is_null(builder, builder.load(users))
         builder.store(builder.select(idle, INDEX(0), builder.load(used)), used)
         end = builder.add(builder.load(used), size)
@@ -153,10 +184,12 @@ def _take_from_pool(context: Any, module: LLVM) -> LLVM:
             builder.store(INDEX(0), used)
             with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
                 builder.ret(POINTER(None))
+            if is_private:
+                mark_private(builder, builder.load(slot))
         count_reference(builder, "incref", builder.load(slot))
         start = builder.load(used)
         builder.store(builder.add(start, size), used)
         return builder.gep(context.nrt.meminfo_data(builder, builder.load(slot)), [start])
 
     arguments = [POINTER.as_pointer(), INDEX.as_pointer(), INDEX]
-    return helper(module, "enzyme_numba.take_from_pool", POINTER, arguments, body)
+    return helper(module, f"enzyme_numba.take_from_pool.{is_private}", POINTER, arguments, body)

@@ -17,11 +17,12 @@ from numba.core import cgutils
 
 from ..frontend.statements import NumbaCode
 from ..ir import ops
-from ..ir.core import TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
+from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
 from . import allocation, blas, boundary, memory, overflow, scalars, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
+from .target import vector_bits
 
 
 def emit_call(
@@ -155,7 +156,7 @@ class _Emitter:
     def borrows(self, op: Op) -> bool:
         """Whether its result needs no reference: a cache from outside the block outlives it."""
         taped = isinstance(op, ops.CacheLoad) and op.array.block is not op.parent
-        return taped or self.homes.get(op) == "stack"
+        return taped or self.homes.get(op) in ("stack", "reused")
 
     def block(
         self, block: Block, args: Sequence[LLVM], like: Sequence[Value] = (), owns_args: bool = True
@@ -215,10 +216,10 @@ class _Emitter:
         return [self.builder.extract_element(self.get(op.value), self.get(op.lane))]
 
     @emit.register
-    def _(self, op: ops.Shift) -> Sequence[LLVM]:
-        both = [self.get(value, op.lanes) for value in (op.previous, op.current)]
-        order = [op.lanes - op.by + lane for lane in range(op.lanes)]
-        return [self.builder.shuffle_vector(*both, ll.VectorType(scalars.LANE, op.lanes)(order))]
+    def _(self, op: ops.Permute) -> Sequence[LLVM]:
+        both = [self.get(value, op.lanes) for value in (op.first, op.second)]
+        order = ll.VectorType(scalars.LANE, len(op.order))(list(op.order))
+        return [self.builder.shuffle_vector(*both, order)]
 
     @emit.register
     def _(self, op: ops.Reduce) -> Sequence[LLVM]:
@@ -231,12 +232,11 @@ class _Emitter:
         (count,), home = op.shape, self.homes[op]
         if home == "stack":
             return [allocation.on_stack(self.builder, op.element, number_of(count), op.zeroed)]
-        pool = self.new_slot() if home == "pool" else None
-        return [
-            allocation.on_heap(
-                self.context, self.builder, op.element, self.get(count), op.zeroed, pool
-            )
-        ]
+        what = self.context, self.builder, op.element, self.get(count), op.zeroed
+        if home == "reused":
+            return [allocation.reused(*what, self.new_slot())]
+        pool = None if home == "heap" else self.new_slot()
+        return [allocation.on_heap(*what, pool, is_private=home == "pool")]
 
     @emit.register
     def _(self, op: ops.Address) -> Sequence[LLVM]:
@@ -251,14 +251,18 @@ class _Emitter:
     @emit.register
     def _(self, op: ops.Load) -> Sequence[LLVM]:
         place = self.place(op)
-        if isinstance(op, ops.CacheLoad) and place.direction():
-            memory.prefetch_below(self.builder, place)
+        for distance in op.prefetch if place.direction() else ():
+            memory.prefetch(self.builder, place, self.get(distance))
         found = memory.load(self.builder, place)
         return [found if self.borrows(op) else self.retained(op.result.type, found)]
 
     @emit.register
     def _(self, op: ops.Store) -> None:
-        memory.store(self.builder, self.place(op), self.get(op.value))
+        place, value = self.place(op), self.get(op.value)
+        if op.streams is FALSE or place.direction() != 1:
+            memory.store(self.builder, place, value)
+        else:
+            memory.stream(self.builder, place, value, self.get(op.streams))
 
     @emit.register
     def _(self, op: ops.Gemm) -> None:
@@ -269,7 +273,8 @@ class _Emitter:
             for buffer, offset in zip((op.out, op.a, op.b), op.offsets)
         ]
         sizes = [self.get(size) for size in op.sizes]
-        blas.add_product(self.builder, element, matrices, sizes, (op.transpose_a, op.transpose_b))
+        flags = op.transpose_a, op.transpose_b
+        blas.add_product(self.builder, element, matrices, sizes, flags, vector_bits(self.context))
 
     @emit.register
     def _(self, op: ops.Opaque) -> Sequence[LLVM]:
@@ -330,6 +335,8 @@ class _Emitter:
         with self.builder.if_else(self.get(op.condition), False if op.rare else None) as arms:
             for arm, region in zip(arms, op.regions):
                 with arm:
+                    if op.rare and region is op.then and region.find(ops.Load):
+                        self.builder.fence("seq_cst", "singlethread")  # Load afresh.
                     incoming.append((self.block(region, (), op.results), self.builder.block))
         return self.merged(incoming)
 

@@ -27,7 +27,8 @@ INDEX = ll.IntType(64)
 BYTE = ll.IntType(8)
 BUFFER = ll.LiteralStructType([POINTER, POINTER])  # Numba's MemInfo, and the first element.
 CACHE_LINE = 64
-_PREFETCH_BYTES = 2048
+# The first fields of a MemInfo. The last is the destructor's argument, and free if there is none.
+_COUNT, _DTOR, _MARK = range(3)
 
 
 def value_type(context: Any, type_: Type) -> LLVM:
@@ -73,11 +74,36 @@ def helper(
     return module.globals[name]
 
 
+def _field(builder: LLVM, meminfo: LLVM, number: int) -> LLVM:
+    return builder.gep(builder.bitcast(meminfo, INDEX.as_pointer()), [INDEX(number)])
+
+
+def references_to(builder: LLVM, meminfo: LLVM) -> LLVM:
+    return builder.load(_field(builder, meminfo, _COUNT))
+
+
+def mark_private(builder: LLVM, meminfo: LLVM) -> None:
+    """Only one thread will use it, so counting its references needs no atomics."""
+    with builder.if_then(cgutils.is_null(builder, builder.load(_field(builder, meminfo, _DTOR)))):
+        builder.store(builder.ptrtoint(meminfo, INDEX), _field(builder, meminfo, _MARK))
+
+
 def count_reference(builder: LLVM, change: str, meminfo: LLVM) -> None:
     """`change` is `incref` or `decref`. Both accept null."""
 
     def body(inner: LLVM, pointer: LLVM) -> None:
-        call(inner, f"NRT_{change}", ll.VoidType(), [pointer])
+        with inner.if_then(cgutils.is_not_null(inner, pointer)):
+            counter = _field(inner, pointer, _COUNT)
+            step = INDEX(1 if change == "incref" else -1)
+            is_private = inner.icmp_unsigned(
+                "==", inner.load(_field(inner, pointer, _MARK)), inner.ptrtoint(pointer, INDEX)
+            )
+            with inner.if_then(is_private):
+                count = inner.add(inner.load(counter), step)
+                with inner.if_then(cgutils.is_not_null(inner, count)):
+                    inner.store(count, counter)
+                    inner.ret_void()
+            call(inner, f"NRT_{change}", ll.VoidType(), [pointer])
 
     function = helper(builder.module, f"enzyme_numba.{change}", ll.VoidType(), [POINTER], body)
     builder.call(function, [builder.bitcast(meminfo, POINTER)])
@@ -132,14 +158,29 @@ class Place(NamedTuple):
     def lowest(self, builder: LLVM) -> LLVM:
         index = builder.add(self.index, INDEX(min(0, self.direction() * (self.lanes - 1))))
         vector = ll.VectorType(stored_type(self.element), self.lanes)
-        return builder.bitcast(
-            address(builder, self.buffer, self.element, index), vector.as_pointer()
-        )
+        pointer = address(builder, self.buffer, self.element, index)
+        return builder.bitcast(pointer, vector.as_pointer())
+
+    @property
+    def lanes_agree(self) -> bool:
+        """Whether all lanes count, or none does."""
+        return self.mask is None or lanes_of(self.mask) == 1
+
+    def whole(self, builder: LLVM) -> LLVM:
+        """For adjacent lanes that agree: where they are, or spare zeros if they are off."""
+        pointer = self.lowest(builder)
+        if self.mask is None:
+            return pointer
+        spare = cgutils.alloca_once(builder, pointer.type.pointee)  # Zeroed on entry.
+        return builder.select(self.mask, pointer, spare)
 
     def pointers(self, builder: LLVM) -> Iterator[LLVM]:
         """One per lane. Those that are off point at a spare zero, which costs no branch."""
         stored = stored_type(self.element)
         spare = None if self.mask is None else cgutils.alloca_once_value(builder, stored(None))
+        if spare and lanes_of(self.index) > 1:  # One choice for all lanes costs less.
+            yield from self._chosen_together(builder, spare)
+            return
         for lane in range(self.lanes):
             index = builder.add(
                 _lane(builder, self.index, lane), builder.mul(self.step, INDEX(lane))
@@ -150,6 +191,19 @@ class Place(NamedTuple):
                 if spare
                 else pointer
             )
+
+    def _chosen_together(self, builder: LLVM, spare: LLVM) -> Iterator[LLVM]:
+        def wide(value: LLVM) -> LLVM:
+            return spread(builder, value, self.lanes)
+
+        numbers = self.index.type(list(range(self.lanes)))
+        index = builder.add(self.index, builder.mul(wide(self.step), numbers))
+        start = builder.ptrtoint(builder.extract_value(self.buffer, 1), INDEX)
+        offsets = builder.mul(index, filled(index.type, size_of(self.element)))
+        wanted, unused = builder.add(wide(start), offsets), wide(builder.ptrtoint(spare, INDEX))
+        chosen = builder.select(self.mask, wanted, unused)
+        for lane in range(self.lanes):
+            yield builder.inttoptr(_lane(builder, chosen, lane), spare.type)
 
     def masked(self, builder: LLVM, stores: bool, vector: LLVM) -> LLVM:
         """For adjacent lanes: a store of `vector`, or a load that takes its other lanes from it."""
@@ -172,8 +226,8 @@ def load(builder: LLVM, place: Place) -> LLVM:
     if not place.direction():
         values = [builder.load(pointer) for pointer in place.pointers(builder)]
         value = from_lanes(builder, values) if place.lanes > 1 else values[0]
-    elif place.mask is None:
-        vector = builder.load(place.lowest(builder), align=size_of(place.element))
+    elif place.lanes_agree:
+        vector = builder.load(place.whole(builder), align=size_of(place.element))
         value = place.ordered(builder, vector)
     else:
         zeros = filled(ll.VectorType(stored_type(place.element), place.lanes), 0)
@@ -183,11 +237,10 @@ def load(builder: LLVM, place: Place) -> LLVM:
     return value
 
 
-def prefetch_below(builder: LLVM, place: Place) -> None:
-    """A tape is read from its end, but each row from its start, which hardware does not foresee."""
-    start = builder.bitcast(place.lowest(builder), POINTER)
+def prefetch(builder: LLVM, place: Place, distance: LLVM) -> None:
+    start = builder.gep(builder.bitcast(place.lowest(builder), POINTER), [distance])
     for offset in range(0, place.lanes * size_of(place.element), CACHE_LINE):
-        wanted = builder.gep(start, [INDEX(offset - _PREFETCH_BYTES)])
+        wanted = builder.gep(start, [INDEX(offset)])
         for_reading, keep_close, is_data = LANE(0), LANE(3), LANE(1)
         call(builder, "llvm.prefetch.p0", ll.VoidType(), [wanted, for_reading, keep_close, is_data])
 
@@ -201,8 +254,21 @@ def store(builder: LLVM, place: Place, value: LLVM) -> None:
                 count_reference(builder, "incref", builder.extract_value(value, 0))
                 count_reference(builder, "decref", builder.extract_value(builder.load(pointer), 0))
             builder.store(_lane(builder, value, lane), pointer)
-    elif place.mask is None:
+    elif place.lanes_agree:
         vector = place.ordered(builder, value)
-        builder.store(vector, place.lowest(builder), align=size_of(place.element))
+        builder.store(vector, place.whole(builder), align=size_of(place.element))
     else:
         place.masked(builder, True, place.ordered(builder, value))
+
+
+def stream(builder: LLVM, place: Place, value: LLVM, wanted: LLVM) -> None:
+    """A store of whole lines that bypasses the caches, if that is `wanted` and it starts a line."""
+    pointer, vector = place.lowest(builder), place.ordered(builder, value)
+    offset = builder.and_(builder.ptrtoint(pointer, INDEX), INDEX(CACHE_LINE - 1))
+    with builder.if_else(builder.and_(wanted, cgutils.is_null(builder, offset))) as arms:
+        with arms[0]:
+            hint = builder.module.add_metadata([LANE(1)])
+            builder.store(vector, pointer, align=CACHE_LINE).set_metadata("nontemporal", hint)
+            builder.fence("seq_cst", "singlethread")  # Or LLVM would merge the two stores.
+        with arms[1]:
+            builder.store(vector, pointer, align=size_of(place.element))

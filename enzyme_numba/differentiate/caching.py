@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..analysis.costs import own_cost
 from ..analysis.overwrites import Overwrites
 from ..analysis.ranges import Ranges, axes_of
+from ..analysis.sweeps import WholeArrays
 from ..analysis.windows import Window, WindowCopies, reused_window
 from ..ir import builder as b
 from ..ir import ops
@@ -23,6 +24,7 @@ from .tape import Tape
 _COST_PER_BYTE = 1.5  # Of a trip through the tape for one loop, in additions.
 _COST_PER_BYTE_ON_GPU = 20
 _COST_OF_REFERENCE = 64
+_COST_OF_COPYING = 6  # One element, in a loop of its own.
 
 
 class Mirror(NamedTuple):
@@ -54,6 +56,8 @@ class _Planner:
         self.tape = Tape(taped, self.ranges)
         self.windows: dict[Op, Window] = {}
         self.window_copies = WindowCopies()
+        self.whole_arrays = WholeArrays(overwrites.function, overwrites.aliases, self.ranges)
+        self.copies: dict[tuple[Op, Value], Value] = {}  # Stand-ins for those, in the cut.
 
     def plan(self, forward: Block, reverse: Block) -> None:
         assert forward.owner
@@ -106,6 +110,8 @@ class _Planner:
             if isinstance(type_, ScalarType)
             else _COST_OF_REFERENCE
         )
+        if value in self.copies.values():
+            return Choice(store + _COST_OF_COPYING, NEVER, ())
         if not isinstance(op, Op) or len(op.results) > 1:
             return Choice(store, NEVER, ())
         # The forward sweep never touches a private shadow, so the reverse one can start afresh.
@@ -126,6 +132,10 @@ class _Planner:
             if plain:
                 self.windows[op] = plain
                 return Choice(store, own_cost(op), op.operands[1:])
+            if whole := not is_reference(type_) and self.whole_arrays.window_of(op):
+                self.windows[op] = whole
+                copy = self.copies.setdefault((whole.nest, op.array), Value(type_, op.parent))
+                return Choice(store, own_cost(op), [copy, *op.operands[1:]])
         return Choice(store, NEVER, ())
 
     def recompute(self, value: Value) -> Value:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ..ir.builder import apply, select
+from ..ir.builder import apply, if_else, select
 from ..ir.core import Value, constant
 from ..library.special import digamma
 
@@ -40,7 +40,11 @@ def _gaussian(x: Value) -> Value:
 
 
 def _power_slope(x: Value, y: Value, z: Value) -> Value:
-    return apply("strong_mul", y, apply("pow", x, y - 1))
+    """`z / x` costs far less than a power, but near `y = 1` its own slope would cancel out."""
+    most = 1e30 if x.scalar_type.bits == 32 else 1e290
+    is_usual = (abs(z) > 1 / most) & (abs(z) < most) & (abs(y - 1) > 1e-3) & x.differs(0)
+    (lower,) = if_else(~is_usual, lambda: [apply("pow", x, y - 1)], lambda: [z / x], rare=True)
+    return apply("strong_mul", y, lower)
 
 
 define_partials("add plus", lambda x, y, z: 1, lambda x, y, z: 1)

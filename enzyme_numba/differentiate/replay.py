@@ -42,11 +42,15 @@ class Replay(NamedTuple):
             overwrites.note_repeatable(load)
 
 
-def plan_replay(loop: ops.For, activity: Activity, overwrites: Overwrites) -> Replay | None:
+def plan_replay(
+    loop: ops.For, activity: Activity, overwrites: Overwrites, is_fused: bool = False
+) -> Replay | None:
     """For a loop whose iterations stand alone, and would each tape an inner recurrence or array."""
     aliases, inner_loops = overwrites.aliases, loop.body.find(ops.Loop)
     carries = any(activity.is_active(value) for inner in inner_loops for value in inner.carried)
     scratch = inner_loops and any(activity.is_active(op.result) for op in loop.body.find(ops.Alloc))
+    # Inside an iteration that is reversed at once, a tape of scratch arrays stays small.
+    scratch = scratch and not is_fused
     if loop.carried or not (carries or scratch):
         return None
     replay = Replay(loop, outside_writes(loop, overwrites), {})

@@ -12,6 +12,7 @@ from functools import singledispatch
 
 from ..analysis.activity import Activity
 from ..analysis.collisions import Collisions
+from ..analysis.dependences import has_free_order
 from ..analysis.escapes import escaping_arrays
 from ..analysis.overwrites import Overwrites
 from ..ir import builder as b
@@ -26,10 +27,13 @@ from .custom_reverse import open_custom_calls
 from .duals import WithShadows, zeros_like
 from .grafts import remove_grafts
 from .partials import partial
+from .recounts import recount_searches
 from .refilling import fills_of
 from .replay import plan_replay
 from .restoring import restored_arrays
 from .sweep_fusion import postponed, turns_in_place
+
+_TWINS = {"sin": "cos", "cos": "sin"}
 
 
 def with_gradient(
@@ -53,7 +57,7 @@ def with_gradient(
         useful = [*(results[k] for k in places), *(args[k] for k in given)]
         return Activity(function, [args[k] for k in inputs], useful)
 
-    function = open_custom_calls(function, activity_in)
+    function = recount_searches(open_custom_calls(function, activity_in), activity_in)
     function, shadows = _add_shadows(function, activity_in(function), arrays, given)
     body = function.body
     results = [body.yields[k] for k in places]
@@ -142,7 +146,7 @@ class ReverseSweep:
         if fused and op is op.parent.ops[-1] and turns_in_place(op, self.activity, self.collisions):
             for value, amount in self.reverse_in_place(op, self.seeds(op)):
                 self.add_adjoint(value, amount)
-        elif not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op)):
+        elif not ((fused and seeded and op.regions and self.fuse(op)) or self.replay(op, fused)):
             self.reverse_on_tape(op)
 
     def reverse_on_tape(self, op: Op) -> None:
@@ -189,9 +193,10 @@ class ReverseSweep:
             op.replace_with(ops.GenericAdjoint(op.extents, op.iterators, op.body))
         return moved
 
-    def replay(self, op: Op) -> bool:
+    def replay(self, op: Op, fused: bool) -> bool:
         """Run a loop again, fused with its reverse, where its iterations need a long tape each."""
-        plan = isinstance(op, ops.For) and plan_replay(op, self.activity, self.overwrites)
+        fused &= isinstance(op.parent.owner, ops.For) and not ops.launch_around(op)
+        plan = isinstance(op, ops.For) and plan_replay(op, self.activity, self.overwrites, fused)
         if not plan:
             return False
         seeds = self.seeds(op)
@@ -231,11 +236,23 @@ def adjoint_of(op: Op, sweep: ReverseSweep) -> None:
     raise NotImplementedError(f"`{op.mnemonic}` has no adjoint")
 
 
+def _twin(op: ops.Apply) -> Value:
+    """A cosine costs little beside the sine, so the tape gets the chance to keep it."""
+    twin = ops.Apply(_TWINS[op.name], op.args)
+    for other in op.parent.ops:
+        if isinstance(other, ops.Apply) and (other.name, other.args) == (twin.name, twin.args):
+            return other.result
+    with b.inserting(op.parent, op.parent.ops.index(op)):
+        return b.place(twin)[0]
+
+
 @adjoint_of.register
 def _apply(op: ops.Apply, sweep: ReverseSweep) -> None:
     product = "mul" if op in sweep.exempt else "strong_mul"
     for k, arg in enumerate(op.args):
         slope = partial(op.name, k, *op.args, op.result) if sweep.activity.is_active(arg) else None
+        if slope is not None and op.name in _TWINS and b.open_blocks()[-1] is not op.parent:
+            slope = _twin(op) if op.name == "sin" else -_twin(op)
         if slope is not None:
             sweep.add_adjoint(arg, b.apply(product, sweep.adjoint(op.result), slope))
 
@@ -374,6 +391,7 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
     seeds, captured = sweep.seeds(op), sweep.active_floats(op.captures())
     carried = sweep.active_floats(op.carried)
     places = [op.carried.index(value) for value in carried]
+    is_free = isinstance(op, ops.For) and has_free_order(op, sweep.activity.aliases)
 
     def body(_: Value, *amounts: Value) -> list[Value]:
         if op in sweep.fills:
@@ -385,9 +403,9 @@ def _loop(op: ops.Loop, sweep: ReverseSweep) -> None:
     if op in sweep.fills:
         b.emit(ops.Barrier())  # Other threads may still be reading the last tiles.
     region = sweep.mirror(op.body, [I64, *(value.type for value in carried)], body)
-    count, descending = (
-        (op.count, not op.descending) if isinstance(op, ops.For) else (op.results[-1], True)
-    )
+    count = op.count if isinstance(op, ops.For) else op.results[-1]
+    # Hardware foresees a walk through memory only if all its loops go the same way.
+    descending = not (is_free or getattr(op, "descending", False))
     loop = ops.For(tuple(seeds[k] for k in places), region, count=count, descending=descending)
     loop.parallel = isinstance(op, ops.For) and op.parallel
     # Inside another loop, one that runs until it is done is a search or a solver's few steps.

@@ -69,11 +69,8 @@ class Tape:
         """Allocate a temporary as a part of one cache, if its shape allows that."""
         allocation, block = array.owner, array.block
         assert isinstance(allocation, ops.Alloc) and block
-        rows_inner = [
-            self._length(n) if k == 0 else [self.ranges.polynomials[n]]
-            for k, n in enumerate(allocation.shape)
-        ]
-        site = self._site(block, rows_inner, exact=len(rows_inner[1:]), growing=False)
+        lengths = [*map(self._length, allocation.shape)]
+        site = self._site(block, lengths, exact=len(lengths[1:]), growing=False)
         if site is None:
             return None
         cache, _ = self._allocate(site, allocation.element, allocation.zeroed)

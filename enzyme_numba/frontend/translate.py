@@ -42,12 +42,15 @@ from .values import (
     NotModelled,
     NumbaType,
     Typed,
+    is_array,
     is_number,
+    is_real,
     is_singleton,
     part_types,
     split,
 )
 
+_LARGEST_TABLE = 1024  # Elements of a global array that are known while compiling.
 _WAY_OUT = (
     "Write it with loops or with other functions, give it a rule with `custom_jvp` or `custom_vjp`,"
     " or pass its inputs through `stop_gradient` if no gradient should flow through it."
@@ -273,6 +276,11 @@ class _Statement:
             code.writes, parts = True, (*parts, *pointers)
         source = getattr(self.statement, "value", None)
         kind = ops.Global if isinstance(source, ir.Const | ir.Global | ir.FreeVar) else ops.Opaque
+        if kind is ops.Global and is_array(self.result_type) and is_real(self.result_type.dtype):
+            table = source.value  # type: ignore[union-attr]
+            is_frozen = self.result_type.layout in "CF" and not self.result_type.mutable
+            if is_frozen and 0 < table.size <= _LARGEST_TABLE:
+                code.contents = table.copy()
         return Typed(self.result_type, b.emit(kind(code, parts)))
 
     def modelled(self) -> Typed:
@@ -390,6 +398,8 @@ class _Statement:
             return Typed(self.result_type, self.frame.cast(owner, self.result_type.this).parts)
         if isinstance(owner.type, types.Module):
             return self.frame.constant(getattr(owner.type.pymod, name), self.result_type)
+        if isinstance(owner.type, types.EnumClass):
+            return self.frame.constant(owner.type.instance_class[name], self.result_type)
         if isinstance(owner.type, types.Optional):
             owner = convert(owner, owner.type.type)
         if isinstance(owner.type, types.BaseNamedTuple) and name in owner.type.fields:

@@ -74,6 +74,10 @@ def is_array(type_: NumbaType) -> bool:
     return type(type_) in (types.Array, types.NestedArray) and is_number(type_.dtype)
 
 
+def is_numbered_member(type_: NumbaType) -> bool:
+    return isinstance(type_, types.EnumMember) and isinstance(type_.dtype, types.Integer)
+
+
 def is_singleton(type_: NumbaType) -> bool:
     has_value = isinstance(type_, types.EnumClass | types.ExternalFunctionPointer)
     return isinstance(type_, _SINGLETONS) and not has_value
@@ -132,6 +136,8 @@ def part_types(type_: NumbaType) -> tuple[Type, ...]:
         return type_.residuals
     if is_real(type_):
         return (scalar_type(type_),)
+    if is_numbered_member(type_):
+        return (scalar_type(type_.dtype),)
     if is_array(type_):
         ndim = type_.ndim + isinstance(type_.dtype, types.Complex)
         return (ArrayType(scalar_type(type_.dtype), ndim, type_.layout != "A" or ndim == 0),)

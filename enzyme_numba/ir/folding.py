@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import singledispatch
+from typing import Any
 
 from . import ops
 from .core import (
@@ -24,7 +25,7 @@ from .core import (
     zero,
 )
 from .primitives import PRIMITIVES
-from .types import BOOL, I64
+from .types import BOOL, I64, ArrayType
 
 Folded = Value | Op | None
 
@@ -224,11 +225,18 @@ def _reduce(op: ops.Reduce) -> Folded:
     return op.value * op.lanes if op.combine == "add" and not is_zero(op.value) else op.value
 
 
+def table_of(array: Value) -> Any:
+    """What a small frozen array holds, or None."""
+    return array.owner.code.contents if isinstance(array.owner, ops.Global) else None
+
+
 @fold.register
 def _dim(op: ops.Dim) -> Folded:
     source = op.array.owner
     if is_undef(op.array):
         return constant(0, I64)
+    if (table := table_of(op.array)) is not None:
+        return constant(table.shape[op.axis])
     return source.shape[op.axis] if isinstance(source, ops.Alloc | ops.Alias) else None
 
 
@@ -262,6 +270,11 @@ def _access(op: ops.Access) -> Folded:
     view = op.array.owner
     if isinstance(view, ops.View) and op.lanes == 1:
         return op.but(array=view.base, indices=view.map(op.indices))
+    table, place = table_of(op.array), tuple(map(number_of, op.indices))
+    is_known = table is not None and isinstance(op.array.type, ArrayType) and None not in place
+    if is_known and isinstance(op, ops.Load) and op.mask is TRUE and op.lanes == 1:
+        inside = all(0 <= index < length for index, length in zip(place, table.shape))
+        return constant(table[place].item(), op.array.element_type) if inside else None
     return None
 
 

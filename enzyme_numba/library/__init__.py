@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     decompositions,
     draws,
     elementwise,
+    enums,
     indexing,
     interpolation,
     iteration,

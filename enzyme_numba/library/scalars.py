@@ -88,6 +88,9 @@ def power(call: Call, base: Typed, exponent: Typed) -> Typed:
             _require_nonzero(call, base, unless=exponent.value >= 0)
         if known is not None and abs(known) <= _LARGEST_UNROLLED_POWER and (is_float or known >= 0):
             return Typed.of(call.result, whole_power(convert(base, call.result).value, known))
+        if number_of(base.value) == -1 and isinstance(base.type, types.Integer):
+            sign = 1 - 2 * (convert(exponent, types.int64).value & 1)
+            return convert(Typed.of(types.int64, sign), call.result)
     return compute("power", [base, exponent], call.result, call.result)
 
 

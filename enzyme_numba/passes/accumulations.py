@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from ..analysis.aliasing import Aliases
+from ..analysis.dependences import never_meet
+from ..analysis.ranges import Ranges
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Function, Op, Value, zero
+from ..ir.folding import arguments_of
 from ..ir.types import I64
 from .loops import added
 
@@ -49,17 +53,25 @@ def _same_element(read: ops.Load | ops.Element, write: ops.Store | ops.Assign) -
 
 def promote_accumulations(function: Function) -> Function:
     """Turn accumulations into one element into a sum, if their loop only accumulates there."""
-    aliases = Aliases(function)
+    aliases, ranges = Aliases(function), Ranges()
+
+    def may_see(other: Op, op: ops.Accumulate, loop: ops.For) -> bool:
+        if aliases.roots[op.array].isdisjoint(aliases.read_by(other) | aliases.written_by(other)):
+            return False
+        # Views can repeat elements, and the other threads of a kernel have other indices.
+        if not isinstance(other, ops.Access) or aliases.may_repeat(op.array):
+            return True
+        is_alone = other.array is op.array and not ops.launch_around(loop)
+        return not (is_alone and never_meet(loop, op, other, ranges))
+
     for loop in reversed(function.body.find(ops.For)):
-        others = [
-            op for op in loop.body.walk() if not (op.regions or isinstance(op, ops.Accumulate))
-        ]
-        used = set().union(*map(aliases.read_by, others), *map(aliases.written_by, others))
+        simple = (op for op in loop.body.walk() if not (op.regions or op.pure))
+        others = [op for op in simple if not isinstance(op, ops.Accumulate)]
         for op in loop.body.find(ops.Accumulate):
             path = op.up_to(loop)
             fixed = not any(map(loop.encloses, (op.array, *op.indices))) and op.lanes == 1
             direct = all(isinstance(outer, ops.If) for outer in path[:-1])
-            if fixed and direct and used.isdisjoint(aliases.roots[op.array]):
+            if fixed and direct and not any(may_see(other, op, loop) for other in others):
                 _promote(op, path)
     return function
 
@@ -91,8 +103,15 @@ def _promote(op: ops.Accumulate, path: Sequence[Op]) -> None:
 
 def expand_accumulations(function: Function) -> Function:
     """Back to a load, an addition and a store. The lanes of one accumulation never collide."""
+    use_count = Counter(function.body.uses())
+
+    def terms(amount: Value) -> Sequence[Value]:
+        """Added one by one, each product can fuse."""
+        parts = arguments_of(amount, "plus") if use_count[amount] == 1 else ()
+        return parts if parts and all(arguments_of(x, "mul") for x in parts) else [amount]
+
     for op in function.body.find(ops.Accumulate):
         with b.inserting(op.parent, op.parent.ops.index(op)):
-            total = added(b.one(op.as_kind(ops.Load)), op.value)
+            total = reduce(added, terms(op.value), b.one(op.as_kind(ops.Load)))
         op.replace_with(op.as_kind(ops.Store, value=total))
     return function

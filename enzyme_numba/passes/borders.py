@@ -76,11 +76,13 @@ class _Peeler(Rewriter):
                 if interior.stop
                 else stop
             )
-        first = b.apply("min", first, count)
-        stop = b.apply("max", stop, first)
+        first = ZERO if first is ZERO else b.apply("min", first, count)
+        stop = count if stop is count else b.apply("max", stop, first)
         parts = [(ZERO, first, {}), (first, stop, interiors), (stop, count, {})]
         sums: list[Value] = [zero(term.type) for term in op.terms]
         for start, end, self.inside in parts[:: -1 if op.descending else 1]:
+            if start is end:
+                continue
             body = b.region([I64], lambda k: self.inline(op.body, [start + k]))
             found = b.emit(op.but(count=end - start, body=body, short=not self.inside))
             sums = list(map(added, sums, found))

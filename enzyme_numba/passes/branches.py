@@ -9,6 +9,7 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value
 from ..ir.rewrite import Rewriter
+from ..ir.types import I64, is_float
 
 _MOST_WASTED = 12  # Less than a wrong guess by the processor costs.
 
@@ -22,15 +23,36 @@ def _can_always_run(block: Block) -> bool:
     return all(isinstance(op, harmless) for op in block.ops)
 
 
+def _is_steady(op: ops.If) -> bool:
+    """Whether it works out the same integers in all iterations. As selects, they can be hoisted."""
+    loop = next((outer for outer in op.ancestors() if isinstance(outer, ops.Loop)), None)
+    if not (loop and op.results) or any(result.type != I64 for result in op.results):
+        return False
+    return not any(map(loop.encloses, (op.condition, *op.captures())))
+
+
+def _factored(condition: Value, x: Value, y: Value, in_arms: list[Op]) -> Value:
+    """`a + k if condition else b + k` is `(a if condition else b) + k`, and so on inwards."""
+    first, second = x.owner, y.owner
+    if isinstance(first, ops.Apply) and isinstance(second, ops.Apply) and is_float(x.type):
+        pairs = list(zip(first.args, second.args))
+        alike = first.name == second.name and sum(p is not q for p, q in pairs) == 1
+        if alike and first in in_arms and second in in_arms:
+            return b.apply(first.name, *(_factored(condition, p, q, in_arms) for p, q in pairs))
+    return b.select(condition, x, y)
+
+
 class _Branches(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if not isinstance(op, ops.If) or isinstance(self[op.condition], Constant):
             return super().visit(op)
         condition = self[op.condition]
         arms = [self.arm(op, region, known) for region, known in zip(op.regions, (TRUE, FALSE))]
-        if all(map(_can_always_run, arms)) and sum(map(size, arms)) <= _MOST_WASTED:
+        is_cheap = sum(map(size, arms)) <= _MOST_WASTED
+        if all(map(_can_always_run, arms)) and (is_cheap or _is_steady(op)):
+            start = len((block := b.open_blocks()[-1]).ops)
             both = [_Speculator(c).inline(arm) for c, arm in zip((condition, ~condition), arms)]
-            return [b.select(condition, x, y) for x, y in zip(*both)]
+            return [_factored(condition, x, y, block.ops[start:]) for x, y in zip(*both)]
         results = b.emit(op.but(condition=condition, then=arms[0], otherwise=arms[1]))
         return [
             result if x.block in arms or y.block in arms else b.select(condition, x, y)

@@ -6,21 +6,31 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Function, Op, Value
+from ..ir.core import Constant, Function, Op, Value
 from ..ir.rewrite import Rewriter
-from ..ir.types import U64
+from ..ir.types import I64, U64
 from ..library.vector_maths import VECTOR_MATHS
 
 Expansions = Mapping[str, Callable[..., Value]]
 
 
-def expand_scalars(function: Function, maths: Expansions = VECTOR_MATHS) -> Function:
-    """`maths` are the functions that the target has no good version of."""
+def expand_scalars(function: Function, maths: Expansions | None = None) -> Function:
+    """`maths` are the functions that the target has no good version of, by default the CPU."""
+    maths = {**VECTOR_MATHS, "mod": _near_remainder} if maths is None else maths
     return _Expander({**maths, **_EXPANSIONS}).rewrite(function)
 
 
 def _strong_mul(x: Value, y: Value) -> Value:
     return b.select(x.equals(0) | y.equals(0), 0, x * y)
+
+
+def _near_remainder(x: Value, length: Value) -> Value:
+    """Periodic indices are seldom more than one period off, and then need no division."""
+    if x.type != I64.with_lanes(x.lanes) or isinstance(length, Constant):
+        return b.apply("mod", x, length)
+    near = b.select(x < 0, x + length, b.select(x < length, x, x - length))
+    is_far = b.any_lane((near < 0) | (near >= length))
+    return b.if_else(is_far, lambda: [b.apply("mod", x, length)], lambda: [near], rare=True)[0]
 
 
 _EXPANSIONS: Expansions = {

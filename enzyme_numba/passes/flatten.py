@@ -12,6 +12,7 @@ from functools import singledispatchmethod
 from itertools import islice
 from typing import NamedTuple
 
+from ..analysis.allocations import Allocations
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ONE, ZERO, AffineMap, Block, Function, Op, Value, is_undef, undef
@@ -20,7 +21,7 @@ from ..ir.types import I64, ArrayType, BufferType, ScalarType, Type
 
 
 def flatten(function: Function) -> Function:
-    return Function(function.name, _Flattener().region(function.body, nested=False))
+    return Function(function.name, _Flattener(function).region(function.body, nested=False))
 
 
 def flat_types(types: Iterable[Type]) -> list[Type]:
@@ -74,8 +75,9 @@ def _interleaved(x: _Flat, y: _Flat) -> Value:
 
 
 class _Flattener(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, function: Function) -> None:
         super().__init__()
+        self.allocations = Allocations(function)
         self.arrays: dict[Value, _Flat] = {}
 
     def flat(self, array: Value) -> _Flat:
@@ -168,6 +170,10 @@ class _Flattener(Rewriter):
                 b.emit(access.but(array=buffer, value=part))
         else:
             self.bind(op.results, [b.one(access.but(array=buffer)) for buffer in array.buffers])
+            # Arrays that are known to have one shape can share their index arithmetic.
+            if op.result in self.arrays and (shape := self.allocations.shape_of(op.result)):
+                buffers = self.arrays[op.result].buffers
+                self.arrays[op.result] = _Flat.packed(buffers, ZERO, self.all(shape))
 
     @lower.register
     def _(self, op: ops.MatMul) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..analysis.aliasing import Aliases
 from ..analysis.escapes import escaping_arrays
 from ..analysis.polynomials import Polynomials
-from ..analysis.ranges import axes_of
+from ..analysis.ranges import Ranges, axes_of
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ZERO, Block, Constant, Function, Op, Value, constant
@@ -42,7 +42,7 @@ class _Hoister(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self.aliases, self.escaping = Aliases(function), escaping_arrays(function)
-        self.polynomials = Polynomials()
+        self.polynomials, self.ranges = Polynomials(), Ranges()
         self.levels = [_Level(None)]
         self.has_launches = bool(function.body.find(ops.Launch))
 
@@ -71,7 +71,7 @@ class _Hoister(Rewriter):
         if isinstance(op, ops.CheckIndex) or (isinstance(op, ops.Raise) and op.implicit):
             return self.emit_guarded(copy, here)
         if isinstance(op, ops.Load) and not is_reference(op.result.type):
-            return self.emit_guarded(copy, here, op.array)
+            return self.emit_guarded(copy, here, op)
         return b.emit(copy)
 
     @staticmethod
@@ -95,21 +95,32 @@ class _Hoister(Rewriter):
             condition = self.pure("and", condition, self.pure("lt", ZERO, self[count]))
         return condition
 
-    def emit_guarded(self, op: Op, depth: int, array: Value | None = None) -> Sequence[Value]:
+    def emit_guarded(self, op: Op, depth: int, read: ops.Load | None = None) -> Sequence[Value]:
         loop, lets_checks_out = self.levels[depth]
-        if loop and lets_checks_out and (array is None or not self.aliases.writes_to(loop, array)):
+        if loop and lets_checks_out and not (read and self.aliases.writes_to(loop, read.array)):
             guard = "mask" if isinstance(op, ops.Load) else "when"
             invariant = self.depth_of(op.operands) < depth
             ends = self.ends(op, depth) if isinstance(op, ops.CheckIndex) and not invariant else []
             if invariant or ends:
                 with b.at_depth(depth - 1):
+                    if read and self.is_in_bounds(read, loop.parent):
+                        return self.emit_guarded(op, depth - 1, read)
                     guarded = op.but(**{guard: self.where_it_runs(getattr(op, guard), depth)})
                     if invariant:
-                        return self.emit_guarded(guarded, depth - 1, array)
+                        return self.emit_guarded(guarded, depth - 1, read)
                     for index in ends:
                         self.emit_guarded(guarded.but(index=index), depth - 1)
                 return op.operands[:1]
         return b.emit(op)
+
+    def is_in_bounds(self, read: ops.Load, block: Block) -> bool:
+        """Known only for new arrays: for others, the check that ensures it has a guard too."""
+        source, of = read.array.owner, self.ranges.polynomials
+        if type(source) not in (ops.Alloc, ops.CacheAlloc) or read.lanes > 1:
+            return False
+        assert isinstance(source, ops.Alloc)
+        claims = (x for i, n in zip(read.indices, source.shape) for x in (of[i], of[n] - of[i] - 1))
+        return all(self.ranges.nonnegative(claim, block) for claim in claims)
 
     def ends(self, check: ops.CheckIndex, depth: int) -> list[Value]:
         """The index in the first and in the last iteration, if it is linear in the loop's."""

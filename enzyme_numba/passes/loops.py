@@ -21,11 +21,13 @@ from ..ir.core import (
     number_of,
     zero,
 )
+from ..ir.folding import table_of
 from ..ir.rewrite import Recomputer, Rewriter
 from ..ir.types import I64, is_float
 
 _MOST_UNROLLED = 4
 _LARGEST_UNROLLED = 320
+_MOST_TABLE_ROWS = 27
 _MOST_HALVINGS = 11
 _LARGEST_REPEATED = 1500
 
@@ -47,6 +49,17 @@ def added(x: Value, y: Value) -> Value:
     return b.apply("plus" if is_float(x.type) else "add", x, y)
 
 
+def _reads_table(loop: ops.For, count: int) -> bool:
+    """Unrolled, it has the table's entries as constants, and any indices made from them."""
+    if count > _MOST_TABLE_ROWS or count * size(loop.body) > _LARGEST_REPEATED:
+        return False
+    polynomials = Polynomials()
+    reads = (op for op in loop.body.find(ops.Load) if table_of(op.array) is not None)
+    return any(
+        {a for x in polynomials.indices(op) for a in x.atoms} == {loop.index} for op in reads
+    )
+
+
 class _Loops(Rewriter):
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +72,7 @@ class _Loops(Rewriter):
             return [*self.repeated(op, count), constant(count)]
         if isinstance(op, ops.For) and (count := number_of(self[op.count])) is not None:
             small = count <= _MOST_UNROLLED and count * size(op.body) <= _LARGEST_UNROLLED
-            if count <= 1 or small:
+            if count <= 1 or small or _reads_table(op, count):
                 return self.unrolled(op, range(count)[:: -1 if op.descending else 1])
         return self.tidied(op) if isinstance(op, ops.Loop) else super().visit(op)
 

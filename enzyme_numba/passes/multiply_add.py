@@ -47,12 +47,33 @@ class _MultiplyAdds(Rewriter):
             return [_sum(*self.all(op.args))]
         if not (isinstance(op, ops.For) and op.terms):
             return super().visit(op)
-        kept = len(op.inits)
+        return self.summing(op, [constant(0, term.type) for term in op.terms])
+
+    def summing(self, loop: ops.For, starts: Sequence[Value]) -> Sequence[Value]:
+        kept = len(loop.inits)
 
         def body(index: Value, *carried: Value) -> Sequence[Value]:
-            found = self.inline(op.body, [index, *carried[:kept]])
-            return [*found[:kept], *map(_sum, carried[kept:], found[kept:])]
+            self.copies.update(zip(loop.body.args, (index, *carried[:kept])))
+            totals, waiting = list(carried[kept:]), dict(enumerate(loop.terms))
+            for op in loop.body.ops:
+                if isinstance(op, ops.For) and self.can_continue(op, loop):
+                    self.copies.update(zip(op.results, totals := [*self.summing(op, totals)]))
+                    waiting = {}
+                    continue
+                self.run([op])
+                # Added at once, a term frees its registers.
+                for k in [k for k, term in waiting.items() if term in op.results]:
+                    totals[k] = _sum(totals[k], self[waiting.pop(k)])
+            for k, term in waiting.items():
+                totals[k] = _sum(totals[k], self[term])
+            return [*self.all(loop.updates), *totals]
 
-        inits = [*self.all(op.inits), *(constant(0, term.type) for term in op.terms)]
-        types = [result.type for result in op.results]
-        return b.for_loop(self[op.count], body, inits, op.descending, types)
+        inits, types = [*self.all(loop.inits), *starts], [result.type for result in loop.results]
+        return b.for_loop(self[loop.count], body, inits, loop.descending, types)
+
+    @staticmethod
+    def can_continue(inner: ops.For, outer: ops.For) -> bool:
+        """Whether it may add to the outer sums. In lanes, there are enough to hide the wait."""
+        uses = [x for x in outer.body.uses() if x in inner.results]
+        is_all = inner.results == outer.terms == tuple(uses) and not inner.inits
+        return is_all and uses[0].lanes > 1

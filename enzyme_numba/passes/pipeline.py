@@ -23,19 +23,28 @@ from .expand_scalars import expand_scalars
 from .flatten import flatten
 from .forwarding import forward_memory
 from .fuse_generics import fuse_generics
+from .fuse_loops import fuse_loops
 from .hoist import hoist_invariants
+from .idle_adjoints import skip_idle_adjoints
+from .jam import jam_loops
 from .lanes import vectorise
 from .lanes.batches import copy_initial_arrays
+from .lifetimes import trim_lifetimes
 from .loops import forget_snapshots, simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
 from .multiply_add import form_multiply_adds
+from .old_values import copy_old_values
+from .prefetch import prefetch_rows
+from .reciprocals import share_reciprocals
 from .restructure import restructure_scalar_loops
 from .scratch import privatise_scratch
 from .shapes import propagate_shapes
 from .speculation import speculate_products
+from .streaming import stream_stores
 from .sums import isolate_sums
 from .threads import use_threads
+from .wide_casts import expand_wide_casts
 
 Pass = Callable[[Function], Function]
 
@@ -57,6 +66,10 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     remove_dead_code,
     promote_accumulations,
     privatise_scratch,
+    copy_old_values,
+    fuse_loops,
+    forward_memory,
+    remove_dead_code,
     chunk_reductions,
     simplify_branches,
     remove_dead_code,
@@ -83,6 +96,11 @@ TO_LOOPS: list[Pass] = [
 def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
     return [
         *TO_LOOPS,
+        share_reciprocals,
+        fuse_loops,
+        trim_lifetimes,
+        forward_memory,
+        remove_dead_code,
         partial(use_threads, automatic=parallel),
         peel_borders,
         copy_initial_arrays,
@@ -92,13 +110,19 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         partial(restructure_scalar_loops, vector_bits=vector_bits),
         hoist_invariants,
         remove_dead_code,
+        partial(jam_loops, vector_bits=vector_bits),
+        remove_dead_code,
+        skip_idle_adjoints,
         partial(vectorise, vector_bits=vector_bits),
         remove_dead_code,
         speculate_products,
         expand_accumulations,
+        prefetch_rows,
+        stream_stores,
         flatten,
         hoist_invariants,
         form_multiply_adds,
+        partial(expand_wide_casts, vector_bits=vector_bits),
         expand_scalars,
         remove_dead_code,
     ]

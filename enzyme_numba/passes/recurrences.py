@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
@@ -14,19 +14,19 @@ from ..ir import ops
 from ..ir.core import Function, Op, Value
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
-from ..ir.types import ScalarType, is_float
+from ..ir.types import I64, ScalarType, is_float
 from .loops import added
 
 _TILE = (
     128  # Iterations at a time, so that what passes between the parts stays in the nearest cache.
 )
 _COST_OF_PASSING = 4
-_LEAST_GAIN = 16
+_LEAST_GAIN = 12
 
 
 def split_recurrences(function: Function, candidates: set[Op]) -> Function:
     for loop in function.body.find(ops.For):
-        if loop.carried and loop in candidates and not loop.body.find(ops.Loop):
+        if loop in candidates and not (loop.parallel or loop.body.find(ops.Loop)):
             _Splitter(function).split_if_worth_it(loop)
     return function
 
@@ -43,16 +43,22 @@ class _Parts(NamedTuple):
     before: list[Op]  # Feeds the recurrence, but does not depend on it.
     recurrence: list[Op]
     after: list[Op]
+    again: Sequence[Op] = ()  # Indices and loads, which each part can repeat for itself.
 
 
 def _cost(some_ops: Iterable[Op]) -> int:
     return sum(own_cost(inner) for op in some_ops for inner in op.walk())
 
 
-def _dependents(loop: ops.For) -> set[Value]:
+def _saving(some_ops: Iterable[Op]) -> int:
+    """Lanes do little for loads and stores that then have to go through a buffer."""
+    return _cost(op for op in some_ops if not isinstance(op, ops.Access))
+
+
+def _dependents(loop: ops.For, tied: Container[Op] = ()) -> set[Value]:
     found = set(loop.carried)
     for op in loop.body.ops:
-        if not found.isdisjoint(op.uses()):
+        if op in tied or not found.isdisjoint(op.uses()):
             found.update(op.results)
     return found
 
@@ -78,7 +84,7 @@ class _Splitter(Rewriter):
     def split_if_worth_it(self, loop: ops.For) -> None:
         if parts := self.parts(loop):
             passed = self.passed(loop, parts)
-            if _cost(parts.before + parts.after) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN:
+            if _saving(parts.before + parts.after) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN:
                 self.replace(loop, lambda: self.split(loop, parts, passed))
 
     def split_if_shared(self, loop: ops.For, varying: set[Value]) -> None:
@@ -107,7 +113,7 @@ class _Splitter(Rewriter):
             self.replace(loop, lambda: self.split(loop, parts, passed))
 
     def parts(self, loop: ops.For) -> _Parts | None:
-        """All writes come in the last part, so the others must not read what the loop writes."""
+        """Whatever touches an array that the loop both reads and writes is in the recurrence."""
         plain = ops.Apply | ops.Cast | ops.Select | ops.Access | ops.CheckIndex | ops.If
         for op in loop.body.walk():
             if not (isinstance(op, plain) or getattr(op, "exception", None) is ZeroDivisionError):
@@ -115,19 +121,36 @@ class _Splitter(Rewriter):
         if not all(isinstance(value.type, ScalarType) for value in loop.body.definitions()):
             return None
         _shorten_sums(loop)
+        tied = self.tied_through_memory(loop)
+        if not (loop.carried or tied):
+            return None
         needed, feeding = set(loop.updates), list[Op]()
         for op in reversed(loop.body.ops):
-            if not needed.isdisjoint(op.results):
+            if op in tied or not needed.isdisjoint(op.results):
                 needed.update(op.uses())
                 feeding.insert(0, op)
-        written, dependent = self.aliases.written_by(loop), _dependents(loop)
-        if any(
-            written & (self.aliases.read_by(op) | self.aliases.written_by(op)) for op in feeding
-        ):
+        early = {root for op in feeding for root in self.aliases.written_by(op)}
+        if any(early & self.aliases.written_by(op) for op in loop.body.ops if op not in tied):
             return None
-        recurrence = [op for op in feeding if op.results[0] in dependent]
+        dependent = _dependents(loop, tied)
+        recurrence = [op for op in feeding if op in tied or op.results[0] in dependent]
         before = [op for op in feeding if op not in recurrence]
-        return _Parts(before, recurrence, [op for op in loop.body.ops if op not in feeding])
+        again, known = list[Op](), {loop.index}
+        for op in before:
+            is_cheap = isinstance(op, ops.Load | ops.CheckIndex) or (
+                op.pure and op.result.type == I64 and own_cost(op) <= 2
+            )
+            if is_cheap and all(x in known or not loop.encloses(x) for x in op.operands):
+                again.append(op)
+                known.update(op.results)
+        after = [op for op in loop.body.ops if op not in feeding]
+        return _Parts([op for op in before if op not in again], recurrence, after, again)
+
+    def tied_through_memory(self, loop: ops.For) -> set[Op]:
+        aliases = self.aliases
+        read = {root for op in loop.body.find(ops.Load) for root in aliases.read_by(op)}
+        both = read & aliases.written_by(loop)
+        return {op for op in loop.body.ops if both & (aliases.read_by(op) | aliases.written_by(op))}
 
     @staticmethod
     def passed(loop: ops.For, parts: _Parts) -> list[Value]:
@@ -157,7 +180,7 @@ class _Splitter(Rewriter):
                 def body(k: Value, *values: Value) -> Sequence[Value]:
                     self.copies.update(zip(loop.body.args, (start + k, *values)))
                     self.copies.update({value: b.load(buffers[value], k) for value in ready})
-                    self.run(own)
+                    self.run([*parts.again, *own])
                     for value in filter(buffers.__contains__, defined):
                         b.store(buffers[value], [k], self[value])
                     return self.all(yields)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..ir import ops
 from ..ir.core import Function, Op
-from .lanes.plan import plan_lanes
+from .lanes.choice import plan_lanes
 from .outer_products import batch_outer_products
 from .recurrences import split_off_shared_work, split_recurrences
 from .wavefronts import skew_recurrences

@@ -6,6 +6,7 @@ of the values that leave a stretch of arithmetic stands in for a guard on each p
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,12 +14,12 @@ from ..analysis.aliasing import Aliases
 from ..analysis.costs import own_cost
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Block, Function, Op, Value
+from ..ir.core import ONE, TRUE, Block, Function, Op, Value
 from ..ir.rewrite import Rewriter
 from ..ir.types import is_float
 
 _PASSES_NAN_ON = {"strong_mul", "mul", "plus", "add", "sub", "neg"}
-_LONGEST_STRETCH = 64  # Its inputs stay in registers, or are spilled, until the test.
+_LONGEST_STRETCH = 64  # Its results stay in registers, or are spilled, until the test.
 
 
 def speculate_products(function: Function) -> Function:
@@ -27,6 +28,12 @@ def speculate_products(function: Function) -> Function:
 
 def _is_strong(op: Op) -> bool:
     return isinstance(op, ops.Apply) and op.name == "strong_mul"
+
+
+def _shared_factors(op: Op) -> list[Value]:
+    """A product is exact if one that all lanes share is finite and not zero: a scalar test."""
+    is_wide = _is_strong(op) and op.result.lanes > 1
+    return [x for x in op.operands if x.lanes == 1] if is_wide else []
 
 
 def _is_arithmetic(op: Op) -> bool:
@@ -42,17 +49,15 @@ class _Speculator(Rewriter):
         if block.owner is None:
             return super().inline(block, args)
         self.copies.update(zip(block.args, args, strict=True))
-        stretch, writes, doubtful = list[Op](), list[Op](), set[Value]()
+        early, stretch, writes, doubtful = list[Op](), list[Op](), list[Op](), set[Value]()
         for op in block.ops:
             depends = not doubtful.isdisjoint(op.operands)
             joins = _is_strong(op) or (depends and (_is_arithmetic(op) or _selects_floats(op)))
-            waits = (
-                isinstance(op, ops.Write) and is_float(op.value.type) and bool(depends or writes)
-            )
+            waits = isinstance(op, ops.Write) and is_float(op.value.type)
             full = joins and sum(map(own_cost, stretch)) > _LONGEST_STRETCH
             if full or not (joins or waits or self.can_go_first(op, depends, writes)):
-                self.flush(stretch, writes)
-                stretch, writes, doubtful = [], [], set()
+                self.flush(early, stretch, writes)
+                early, stretch, writes, doubtful = [], [], [], set()
                 joins = _is_strong(op)
             if joins:
                 stretch.append(op)
@@ -61,7 +66,8 @@ class _Speculator(Rewriter):
                 writes.append(op)
             else:
                 self.run([op])
-        self.flush(stretch, writes)
+                early.append(op)
+        self.flush(early, stretch, writes)
         return self.all(block.yields)
 
     def can_go_first(self, op: Op, depends: bool, writes: Sequence[Op]) -> bool:
@@ -69,24 +75,30 @@ class _Speculator(Rewriter):
             return not (depends or any(self.aliases.writes_to(write, op.array) for write in writes))
         return op.pure and not depends
 
-    def flush(self, stretch: Sequence[Op], writes: Sequence[Op]) -> None:
+    def flush(self, early: Sequence[Op], stretch: Sequence[Op], writes: Sequence[Op]) -> None:
         inner_uses = Counter(operand for op in stretch for operand in op.operands)
         leaving = [op.result for op in stretch if self.use_count[op.result] > inner_uses[op.result]]
+        at_risk = set[Value]()
+        for op in stretch:
+            if (_is_strong(op) and not _shared_factors(op)) or not at_risk.isdisjoint(op.operands):
+                at_risk.add(op.result)
         witnessed, tested = set[Value](), []
         for op in reversed(stretch):
-            if op.result in leaving and op.result not in witnessed:
+            if op.result in leaving and op.result in at_risk - witnessed:
                 tested.append(op.result)
                 witnessed.add(op.result)
             if op.result in witnessed and _is_arithmetic(op):
                 witnessed.update(op.operands)
-        if 2 * sum(map(_is_strong, stretch)) < len(tested) + 3:
-            self.run(stretch)
-        else:
-            self.speculate(stretch, leaving, tested)
+        if stretch:
+            self.speculate(_reloaded(early), stretch, leaving, tested)
         self.run(writes)
 
     def speculate(
-        self, stretch: Sequence[Op], leaving: Sequence[Value], tested: Sequence[Value]
+        self,
+        again: Sequence[Op],
+        stretch: Sequence[Op],
+        leaving: Sequence[Value],
+        tested: Sequence[Value],
     ) -> None:
         for op in stretch:
             copy = op.mapped(self.__getitem__)
@@ -94,11 +106,25 @@ class _Speculator(Rewriter):
         plain = self.all(leaving)
 
         def guarded() -> Sequence[Value]:
-            self.run(stretch)
-            return self.all(leaving)
+            copier = Rewriter({x: self[x] for op in (*again, *stretch) for x in op.operands})
+            copier.run([*again, *stretch])
+            return copier.all(leaving)
 
         doubt = b.any_lane(b.any_of(value.differs(value) for value in self.all(tested)))
+        for factor in self.all(x for op in stretch for x in _shared_factors(op)):
+            doubt |= ~((abs(factor) > 0) & (abs(factor) < math.inf))
         self.copies.update(zip(leaving, b.if_else(doubt, guarded, lambda: plain, rare=True)))
+
+
+def _reloaded(some_ops: Sequence[Op]) -> list[Op]:
+    """Loads of lanes, and cheap work on them. Done again, they need no registers until the test."""
+    found, fresh = [], set[Value]()
+    for op in some_ops:
+        is_cheap = _is_arithmetic(op) and not fresh.isdisjoint(op.operands)
+        if is_cheap or (isinstance(op, ops.Load) and op.steps[-1:] == (ONE,) and op.mask is TRUE):
+            found.append(op)
+            fresh.add(op.result)
+    return found
 
 
 def _selects_floats(op: Op) -> bool:

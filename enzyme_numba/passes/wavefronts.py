@@ -7,38 +7,72 @@ from collections.abc import Sequence
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import size
 from ..analysis.polynomials import Polynomials
+from ..analysis.windows import only_accumulates
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value
 from ..ir.rewrite import Rewriter
+from ..ir.types import I64
+from .diagonal_layout import lay_out_by_diagonals, tables_of
 
 _BAND = 16  # Rows at a time, so that a diagonal stays in the nearest cache.
-_COST_PER_ACCESS = 5  # Elements of a diagonal are far apart, so only costly bodies gain.
+_BAND_OF_TABLES = 256  # The same, where its elements are adjacent.
+_COST_PER_ACCESS = 5  # Where they are far apart, only costly bodies gain.
 
 
 def skew_recurrences(function: Function, candidates: set[Op]) -> Function:
+    nests, skewer = list[tuple[ops.For, ops.For]](), None
     for outer in function.body.find(ops.For):
-        inner = outer.body.ops[-1] if outer.body.ops else None
+        inner = next((op for op in outer.body.ops if op.regions), None)
         if isinstance(inner, ops.For) and {outer, inner} <= candidates:
-            skewer = _Skewer(function)
-            if skewer.can_skew(outer, inner):
-                skewer.replace(outer, lambda: skewer.skewed(outer, inner))
+            skewer = skewer or _Skewer(function)
+            is_new = not any(outer in known.walk() for known, _ in nests)
+            if is_new and skewer.can_skew(outer, inner):
+                nests.append((outer, inner))
+    while nests:
+        tables = tables_of(function, nests)
+        costs = [_COST_PER_ACCESS * len(_scattered(inner, tables)) for _, inner in nests]
+        worthwhile = [nest for nest, cost in zip(nests, costs) if size(nest[1].body) > cost]
+        if worthwhile == nests:
+            for outer, inner in nests:
+                is_dense = not any(isinstance(op, ops.Write) for op in _scattered(inner, tables))
+                band = _BAND_OF_TABLES if is_dense else _BAND
                 candidates -= set(outer.walk())
+                Rewriter.replace(outer, lambda: _skewed(outer, inner, band))
+            lay_out_by_diagonals(function, tables)
+            break
+        nests = worthwhile
     return function
 
 
-class _Skewer(Rewriter):
+def _around(inner: ops.For) -> tuple[list[Op], list[Op]]:
+    row = inner.parent.ops
+    return row[: row.index(inner)], row[row.index(inner) + 1 :]
+
+
+def _scattered(cells: ops.For, tables: set[Value]) -> list[ops.Access]:
+    """The accesses that move with both loops, to arrays that keep their layout."""
+    both, polynomials = {cells.index, cells.parent.args[0]}, Polynomials()
+    return [
+        op
+        for op in cells.body.find(ops.Access)
+        if op.array not in tables
+        and both <= {atom for index in polynomials.indices(op) for atom in index.atoms}
+    ]
+
+
+class _Skewer:
     def __init__(self, function: Function) -> None:
-        super().__init__()
         self.aliases, self.polynomials = Aliases(function), Polynomials()
 
     def can_skew(self, outer: ops.For, inner: ops.For) -> bool:
         """Whether each cell depends only on cells in no later row and no later column."""
-        perfect = (
-            all(self.can_sink(op, outer) for op in outer.body.ops[:-1])
-            and outer.terms == inner.sums
-        )
-        if not perfect or outer.carried or inner.carried or outer.encloses(inner.count):
+        head, tail = _around(inner)
+        if outer.carried or inner.carried or outer.encloses(inner.count):
+            return False
+        if not all(self.can_sink(op, outer) for op in head):
+            return False
+        if not all(self.can_wait(op, outer) for op in tail):
             return False
         effectful = [
             op
@@ -61,12 +95,16 @@ class _Skewer(Rewriter):
         ]
         if not all(d is not None and d[0] * d[1] >= 0 for d in distances):
             return False
-        recurrent = any(d and d[0] for d in distances) and any(d and d[1] for d in distances)
-        return recurrent and size(inner.body) > _COST_PER_ACCESS * len(accesses)
+        return any(d and d[0] for d in distances) and any(d and d[1] for d in distances)
 
     def can_sink(self, op: Op, outer: ops.For) -> bool:
         """Whether it may run again for each cell of its row."""
         return op.pure or (isinstance(op, ops.Load) and not self.aliases.writes_to(outer, op.array))
+
+    def can_wait(self, op: Op, outer: ops.For) -> bool:
+        """Whether it may run after all the rows."""
+        adds = isinstance(op, ops.Accumulate) and only_accumulates(outer, op.array, self.aliases)
+        return adds or self.can_sink(op, outer)
 
     def distance(
         self, outer: ops.For, inner: ops.For, first: ops.Access, second: ops.Access
@@ -85,23 +123,38 @@ class _Skewer(Rewriter):
         same = first.array is second.array and len(found) == 2
         return (found[outer.index], found[inner.index]) if same else None
 
-    def skewed(self, outer: ops.For, inner: ops.For) -> Sequence[Value]:
-        rows, columns, backwards = self[outer.count], self[inner.count], outer.descending
 
-        def band(number: Value) -> Sequence[Value]:
-            top = number * _BAND
-            height = b.apply("min", rows - top, _BAND)
+def _skewed(outer: ops.For, inner: ops.For, most_rows: int) -> Sequence[Value]:
+    rows, columns, backwards, copier = outer.count, inner.count, outer.descending, Rewriter()
+    head, tail = _around(inner)
+    sums = [b.alloc(term.type, [b.apply("max", rows, 0)], zeroed=True) for term in inner.terms]
 
-            def diagonal(d: Value) -> Sequence[Value]:
-                first = b.apply("max", d - columns + 1, 0)
+    def start_row(row: Value) -> None:
+        copier.copies[outer.index] = row
+        copier.run(head)
 
-                def cell(k: Value) -> Sequence[Value]:
-                    self.copies[outer.index] = top + first + k
-                    self.run(outer.body.ops[:-1])
-                    return self.inline(inner.body, [d - first - k])
+    def end_row(row: Value) -> Sequence[Value]:
+        start_row(row)
+        copier.copies.update(zip(inner.sums, (b.load(total, row) for total in sums)))
+        copier.run(tail)
+        return copier.all(outer.terms)
 
-                return b.for_loop(b.apply("min", d + 1, height) - first, cell)
+    def band(number: Value) -> Sequence[Value]:
+        top = number * most_rows
+        height = b.apply("min", rows - top, most_rows)
 
-            return b.for_loop(columns + height - 1, diagonal, (), backwards)
+        def diagonal(d: Value) -> Sequence[Value]:
+            first = b.apply("max", d - columns + 1, 0)
 
-        return b.for_loop((rows + (_BAND - 1)) // _BAND, band, (), backwards)
+            def cell(k: Value) -> None:
+                start_row(row := top + first + k)
+                for total, term in zip(sums, copier.inline(inner.body, [d - first - k])):
+                    b.emit(ops.Accumulate(total, (row,), term))
+
+            count = b.apply("min", d + 1, height) - first
+            return b.emit(ops.For((), b.region([I64], cell), count=count, independent=True))
+
+        return b.for_loop(columns + height - 1, diagonal, (), backwards)
+
+    b.for_loop((rows + (most_rows - 1)) // most_rows, band, (), backwards)
+    return b.for_loop(rows, end_row)

@@ -6,24 +6,11 @@ import numba
 import numpy as np
 import pytest
 from references import assert_derivatives
-from rewriting import count, depth, numbers
+from rewriting import count, depth, numbers, optimised, runs_in_lanes
 
 from enzyme_numba import grad, jvp
 from enzyme_numba.ir import ops
 from enzyme_numba.passes import pipeline
-from enzyme_numba.passes.flatten import flatten
-
-
-def optimised(f, *args):
-    """The gradient's IR just before flattening, once the gradient is known to be right."""
-    assert_derivatives(f, args, modes=["reverse"])
-    function, _ = grad(f).staged([numba.typeof(arg) for arg in args])
-    passes = pipeline.for_cpu(256)
-    return pipeline.run(passes[: passes.index(flatten)], function)
-
-
-def runs_in_lanes(function, name):
-    return any(op.name == name and op.result.lanes > 1 for op in function.body.find(ops.Apply))
 
 
 @pytest.mark.parametrize("feeds_back", [False, True])
@@ -81,7 +68,7 @@ def test_a_stencil_adds_to_each_element_once_and_needs_no_zeros_first():
         return total
 
     function = optimised(f, numbers(45))
-    assert count(function, ops.Shift) > 0
+    assert count(function, ops.Permute) > 0
     assert not any(op.zeroed for op in function.body.find(ops.Alloc))
 
 

@@ -3,6 +3,7 @@ from rewriting import assert_same_behaviour, depth, numbers, run_passes
 
 from enzyme_numba.ir import ops
 from enzyme_numba.ir.parser import parse
+from enzyme_numba.passes.dead_code import remove_dead_code
 from enzyme_numba.passes.scratch import privatise_scratch
 
 FILL = "store %scratch, [%j], %v"
@@ -38,6 +39,6 @@ def program(filled="%n", fill=FILL, after=""):
 @pytest.mark.parametrize("name", CASES)
 def test_scratch_becomes_private_only_if_no_iteration_sees_anothers(name):
     before = program(**CASES[name])
-    after = run_passes(before, privatise_scratch)
+    after = run_passes(before, privatise_scratch, remove_dead_code)
     assert depth(*after.body.find(ops.Alloc)) == (name == "filled, then read")
     assert_same_behaviour(before, after, (numbers(4, 4), 4))

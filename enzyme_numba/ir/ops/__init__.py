@@ -43,7 +43,7 @@ from .gpu import (
     launch_around,
 )
 from .opaque import PAUSE, TRY, Foreign, Global, Opaque
-from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Reduce, Select, Shift
+from .scalars import Apply, Bitcast, Cast, Extract, LaneNumbers, Permute, Reduce, Select
 
 READS = Load | Element
 OVERWRITES = Store | Assign
@@ -101,6 +101,7 @@ __all__ = [
     "MatMul",
     "Opaque",
     "Parallel",
+    "Permute",
     "Raise",
     "Reduce",
     "Reshape",
@@ -108,7 +109,6 @@ __all__ = [
     "Select",
     "SharedAlloc",
     "SharedBuffer",
-    "Shift",
     "Shuffle",
     "SnapshotStore",
     "Store",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core import TRUE, AffineMap, AnyOp, Effects, Op, Value
+from ..core import FALSE, TRUE, AffineMap, AnyOp, Effects, Op, Value
 from ..types import BOOL, I64, ArrayType, BufferType, ScalarType, Type, fits
 from .scalars import has_type
 
@@ -161,6 +161,7 @@ class Load(Access):
     """The element, or zero where the mask is off."""
 
     mnemonic = "load"
+    prefetch: tuple[Value, ...] = field(default=(), kw_only=True)  # Bytes from here, if any.
 
     def result_types(self) -> Sequence[Type]:
         element = self.array.element_type
@@ -186,6 +187,7 @@ class Store(Write):
     """`array[indices] = value`. Of lanes that collide, the last wins."""
 
     mnemonic = "store"
+    streams: Value = field(default=FALSE, kw_only=True)  # Whether to bypass the caches.
 
     def effects(self) -> Effects:
         return Effects(writes=(self.array,))

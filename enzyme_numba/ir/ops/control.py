@@ -17,6 +17,7 @@ class If(Op):
     then: Block
     otherwise: Block
     rare: bool = False  # The condition almost never holds.
+    optional: bool = False  # Where it does not hold, the first arm does the same as the second.
 
     def result_types(self) -> Sequence[Type]:
         return [join(a.type, b.type) for a, b in zip(self.then.yields, self.otherwise.yields)]
@@ -72,6 +73,8 @@ class For(Loop):
     parallel: bool = field(default=False, kw_only=True)  # It is, or reverses, a `prange` loop.
     short: bool = field(default=False, kw_only=True)  # It usually runs only a few times.
     batch: bool = field(default=False, kw_only=True)  # It runs one program on several inputs.
+    # Its iterations are known to share only what they read, or what they add to.
+    independent: bool = field(default=False, kw_only=True)
     # Reverse mode checkpoints it if there is a number here. Zero leaves the number open.
     snapshots: tuple[Value, ...] = field(default=(), kw_only=True)
 

@@ -30,6 +30,7 @@ class Foreign:
     scratch: frozenset[int] = frozenset()  # What it writes to them has no derivative.
     linear_in: frozenset[int] = frozenset()
     catches: bool = False  # It never raises, and its first result says whether it would have.
+    contents: Any = field(default=None, kw_only=True)  # Those of a small frozen array.
     way_out: str = ""  # What to tell a user who needs its derivative.
 
     def expand(self, args: Sequence[Value]) -> Sequence[Value] | None:

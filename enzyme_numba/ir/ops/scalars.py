@@ -103,18 +103,18 @@ class Extract(Op):
 
 
 @dataclass(eq=False)
-class Shift(Op):
-    """`current`, moved up `by` lanes, with the last lanes of `previous` coming in below."""
+class Permute(Op):
+    """The lanes that `order` picks from those of `first` and then `second`, `lanes` from each."""
 
-    mnemonic = "shift"
+    mnemonic = "permute"
     pure = True
-    previous: Value
-    current: Value
-    by: int
+    first: Value
+    second: Value
+    order: tuple[int, ...]
     lanes: int
 
     def result_types(self) -> Sequence[Type]:
-        return [self.current.scalar_type.with_lanes(self.lanes)]
+        return [self.first.scalar_type.with_lanes(len(self.order))]
 
 
 @dataclass(eq=False)

@@ -7,16 +7,13 @@ from __future__ import annotations
 
 from ...ir import builder as b
 from ...ir import ops
-from ...ir.core import Constant, Function, Value, number_of
+from ...ir.core import Constant, Function, number_of
 from ...ir.rewrite import Rewriter
+from ..reciprocals import exact_values
 
 
 def use_reciprocals(function: Function) -> Function:
-    """Only strong-zero products may use them, so none of the user's own values changes."""
-    exact: set[Value] = {value for block in function.body.blocks() for value in block.yields}
-    for op in function.body.walk():
-        if not (isinstance(op, ops.Apply) and op.name == "strong_mul"):
-            exact.update(op.operands)
+    exact = exact_values(function)
     for op in function.body.find(ops.Apply):
         is_slope = op.name == "div" and isinstance(op.args[0], Constant) and op.result not in exact
         if is_slope and abs(number_of(op.args[0]) or 0) in (0.5, 1) and ops.launch_around(op):

@@ -1,6 +1,6 @@
 """Runs the iterations of independent loops side by side, one to a vector lane, at any depth.
 
-`plan` decides which loops, `widen` rewrites their bodies, and `strips` arranges the results.
+`choice` decides which loops, `widen` rewrites their bodies, and `strips` arranges the results.
 """
 
 from .strips import vectorise

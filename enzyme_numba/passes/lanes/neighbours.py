@@ -14,9 +14,10 @@ from typing import NamedTuple
 from ...analysis.polynomials import Polynomial
 from ...ir import builder as b
 from ...ir import ops
-from ...ir.core import ONE, TRUE, ZERO, Value, constant, zero
+from ...ir.core import ONE, TRUE, ZERO, Op, Value, zero
 from ..loops import added
 from .plan import Plan
+from .shuffles import in_lane, shifted
 
 
 class Row(NamedTuple):
@@ -42,7 +43,7 @@ class Row(NamedTuple):
         """Emit the one accumulation, or store if it `is_first`, and return what to carry."""
         total = amounts[0]
         for distance, previous in zip(self.overhangs, carried):
-            total = added(total, b.one(ops.Shift(previous, amounts[distance], distance, lanes)))
+            total = added(total, shifted(previous, amounts[distance], distance, lanes))
         kind = ops.Store if is_first else ops.Accumulate
         b.emit(kind(array, tuple(at), total, steps=(*[ZERO] * len(at[1:]), ONE), lanes=lanes))
         return [amounts[distance] for distance in self.overhangs]
@@ -55,9 +56,7 @@ class Row(NamedTuple):
             total: Value = zero(array.element_type)
             for distance, amount in zip(self.overhangs, carried):
                 if place < distance:
-                    total = added(
-                        total, b.one(ops.Extract(amount, constant(lanes - distance + place)))
-                    )
+                    total = added(total, in_lane(amount, lanes - distance + place))
             b.emit(ops.Accumulate(array, (*after[:-1], after[-1] + place), total))
 
 
@@ -85,14 +84,17 @@ def rows_of(plan: Plan) -> list[Row]:
         members = defaultdict(list)
         for offset, op in group:
             members[offset - lowest].append(op)
-        if max(members) <= plan.widths[-1] and _only_accumulated(plan, first.array):
+        adds = [op for _, op in group]
+        if max(members) <= plan.widths[-1] and _can_wait(adds, first.array, plan):
             rows.append(Row(first.array, polynomials.indices(first), members))
     return rows
 
 
-def _only_accumulated(plan: Plan, array: Value) -> bool:
-    accesses = plan.variation.loop.body.find(ops.Access)
-    only_adds = all(isinstance(op, ops.Accumulate) for op in accesses if op.array is array)
+def _can_wait(adds: Sequence[Op], array: Value, plan: Plan) -> bool:
+    """Whether nothing later in their iteration looks. No other iteration does, in lanes."""
+    body = plan.variation.loop.body
+    later = (op for outer in body.ops[body.ops.index(adds[0]) :] for op in outer.walk())
+    only_adds = all(isinstance(op, ops.Accumulate) for op in later if array in op.operands)
     return only_adds and not plan.aliases.may_repeat(array)
 
 
@@ -129,7 +131,7 @@ def spaced_out(outer: ops.For, plan: Plan) -> tuple[list[ops.For], list[ops.For]
     adds = [op for op in plain if isinstance(op, ops.Accumulate)]
     if any(
         loop.results or outer.encloses(loop.count) or plan.variation.diverges(loop) for loop in nest
-    ):
+    ) or not plan.apart.keys().isdisjoint(nest):
         return None
     for op in plain:
         innermost = op.parent is nest[-1].body and op not in plan.packed

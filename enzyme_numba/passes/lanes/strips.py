@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
@@ -13,9 +14,15 @@ from ...ir import ops
 from ...ir.core import TRUE, ZERO, Function, Op, Value, constant, zero
 from ...ir.rewrite import Rewriter
 from ..loops import added
+from .choice import plan_lanes
 from .neighbours import Row, fills_new_array, rows_of
-from .plan import Plan, plan_lanes
-from .widen import Widener
+from .pairs import Pair, bring_together
+from .plan import Plan
+from .shuffles import folded, part
+from .tallies import Tally
+from .widen import Copied, Widener
+
+_REGISTERS_FOR_SUMS = 6
 
 
 def vectorise(function: Function, vector_bits: int) -> Function:
@@ -35,14 +42,20 @@ class _Strips(Rewriter):
             for row in rows
             if fills_new_array(row, plans[loop])
         }
-        self.transposed: dict[Op, WindowCopy] = {}
+        self.pairs: dict[Op, Pair] = {  # By the access at which both are made.
+            last: pair
+            for plan in plans.values()
+            for pair in plan.pairs
+            if (last := bring_together(pair, plan.aliases))
+        }
+        self.copied = Copied({}, {})
 
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.Alloc) and op.result in self.unset:
             return b.emit(op.mapped(self.__getitem__).but(zeroed=False))
         if not op.regions:
             return super().visit(op)
-        sums = self.transpose_around(op)
+        sums: list[WindowCopy | Tally] = [*self.transpose_around(op), *self.tally_around(op)]
         planned = isinstance(op, ops.For) and op in self.plans
         results = self.in_strips(op) if planned and isinstance(op, ops.For) else super().visit(op)
         for copy in sums:
@@ -58,41 +71,66 @@ class _Strips(Rewriter):
                     key = window, axis, isinstance(access, ops.Accumulate)
                     if not any(entry[:3] == key for entry in made):
                         made.append((*key, window.copy(self.__getitem__, last=axis, zeroed=key[2])))
-                    self.transposed[access] = next(entry[3] for entry in made if entry[:3] == key)
+                    self.copied.transposed[access] = next(x[3] for x in made if x[:3] == key)
         return [copy for *_, collects, copy in made if collects]
+
+    def tally_around(self, nest: Op) -> list[Tally]:
+        groups, made = defaultdict(list), []
+        for plan in self.plans.values():
+            for access in (access for access, outer in plan.tallied.items() if outer is nest):
+                groups[access.operands[0], plan.widths[-1]].append(access)
+        for (_, lanes), adds in groups.items():
+            made.append(Tally.before(nest, adds, lanes, self.__getitem__))
+            self.copied.tallies.update(dict.fromkeys(adds, made[-1]))
+        return made
 
     def in_strips(self, loop: ops.For) -> Sequence[Value]:
         plan, count, kept = self.plans[loop], self[loop.count], len(loop.inits)
         # If the conditions fail, every iteration is left over, and runs in the loop's own order.
         conditions = plan.conditions.emit(self, count)
         limit = b.select(conditions, b.apply("max", count, 0), 0)
-        done: Value = ZERO
-        carried, sums = self.all(loop.inits), [zero(term.type) for term in loop.terms]
-        for lanes in plan.widths:
-            # A batch does so much in an iteration that idle lanes are cheaper than a scalar pass.
-            idle = plan.widths[-1] - 1 if loop.batch else 0
-            vectors = (limit - done + idle) >> lanes.bit_length() - 1
-            first = [row for row in self.rows[loop] if row.array in self.unset]
-            for row in first:
-                self.unset.remove(row.array)
-                self.zero_around(row, loop, vectors * lanes)
-            skipped = (*carried, *(zero(term.type) for term in loop.terms))
-            strip = _Strip(self, loop, lanes, done, first, limit if loop.batch else None)
-            found = b.if_else(vectors > 0, lambda: strip.emit(vectors, carried), lambda: skipped)
-            carried, sums = found[:kept], list(map(added, sums, found[kept:]))
-            done = (
-                b.apply("min", done + vectors * lanes, limit)
-                if loop.batch
-                else done + vectors * lanes
-            )
-        if loop.batch and conditions is TRUE:
-            return [*carried, *sums]
+        strips = self.strips_of(loop)
+        first = [row for row in self.rows[loop] if row.array in self.unset]
+        for row in first:
+            self.unset.remove(row.array)
+            self.zero_around(row, loop, limit & -strips[0][0])
+        skipped = [ZERO, *self.all(loop.inits), *(zero(term.type) for term in loop.terms)]
+        is_long_enough = limit >= (1 if strips[-1][1] else strips[-1][0])
+        done, *found = b.if_else(
+            is_long_enough, lambda: self.each_strip(loop, limit, first), lambda: skipped
+        )
+        if strips[-1][1] and conditions is TRUE:
+            return found
+        carried, sums = found[:kept], found[kept:]
 
         def left_over(index: Value, *values: Value) -> Sequence[Value]:
             return self.inline(loop.body, [done + index, *values])
 
-        found = b.for_loop(count - done, left_over, carried, loop.descending)
-        return [*found[:kept], *map(added, sums, found[kept:])]
+        rest = b.for_loop(count - done, left_over, carried, loop.descending)
+        return [*rest[:kept], *map(added, sums, rest[kept:])]
+
+    def each_strip(self, loop: ops.For, limit: Value, first: list[Row]) -> Sequence[Value]:
+        """Returns how many iterations they did, and the loop's results for those."""
+        narrow, kept = self.plans[loop].widths[-1], len(loop.inits)
+        done: Value = ZERO
+        carried, sums = self.all(loop.inits), [zero(term.type) for term in loop.terms]
+        for lanes, is_masked in self.strips_of(loop):
+            vectors = (limit - done + (narrow - 1) * is_masked) >> lanes.bit_length() - 1
+            skipped = (*carried, *(zero(term.type) for term in loop.terms))
+            strip = _Strip(self, loop, lanes, done, first, limit if is_masked else None)
+            found = b.if_else(vectors > 0, lambda: strip.emit(vectors, carried), lambda: skipped)
+            carried, sums, first = found[:kept], list(map(added, sums, found[kept:])), []
+            done += vectors * lanes
+            done = b.apply("min", done, limit) if is_masked else done
+        return [done, *carried, *(b.one(ops.Reduce(total, "add", narrow)) for total in sums)]
+
+    def strips_of(self, loop: ops.For) -> list[tuple[int, bool]]:
+        """The lanes in each, and whether some of those may be idle."""
+        plan = self.plans[loop]
+        if plan.masks_tail and not loop.batch:
+            return [(plan.widths[0], False), (plan.widths[-1], True)]
+        # A batch does so much in an iteration that idle lanes are cheaper than a scalar pass.
+        return [(lanes, loop.batch) for lanes in plan.widths]
 
     def zero_around(self, row: Row, loop: ops.For, stored: Value) -> None:
         array = self[row.array]
@@ -116,11 +154,16 @@ class _Strip:
     ) -> None:
         self.outside, self.loop, self.lanes, self.first = outside, loop, lanes, first
         self.start, self.stop = start, stop
-        self.plan, self.rows = outside.plans[loop], outside.rows[loop]
+        self.plan, self.rows = outside.plans[loop], outside.rows[loop] if stop is None else []
         merged: set[Op] = {
             op for row in self.rows for group in row.members.values() for op in group
         }
-        self.widener = Widener(outside, self.plan, lanes, outside.transposed, merged, outside.plans)
+        pairs = {op: pair for op, pair in outside.pairs.items() if pair in self.plan.pairs}
+        self.widener = Widener(
+            outside, self.plan, lanes, outside.copied, pairs, merged, outside.plans
+        )
+        crowded = len(loop.terms) * lanes > _REGISTERS_FOR_SUMS * self.plan.widths[-1]
+        self.lanes_of_sums = self.plan.widths[-1] if crowded else lanes
 
     def emit(self, vectors: Value, inits: Sequence[Value]) -> Sequence[Value]:
         search = [*inits, constant(-1)] if self.plan.search else []
@@ -134,10 +177,8 @@ class _Strip:
             row.finish(
                 self.outside[row.array], after, list(islice(found, len(row.overhangs))), self.lanes
             )
-        best = (
-            _winner(self.loop, self.plan.search, finalists, self.lanes) if self.plan.search else []
-        )
-        return [*best, *(b.one(ops.Reduce(total, "add", self.lanes)) for total in found)]
+        best = self.winner(self.plan.search, inits, finalists) if self.plan.search else []
+        return [*best, *(folded(x, self.lanes_of_sums, self.plan.widths[-1]) for x in found)]
 
     def body(self, index: Value, *carried: Value) -> Sequence[Value]:
         widener, rest, kept = self.widener, iter(carried), len(self.loop.inits)
@@ -146,9 +187,7 @@ class _Strip:
         )
         updates = list(found[:kept])
         if search := self.plan.search:
-            updates.append(
-                b.select(widener[search.test.result], widener[self.loop.index], next(rest))
-            )
+            updates.append(b.select(widener[search.test.result], index, next(rest)))
         for row in self.rows:
             amounts = {
                 d: reduce(added, (widener[op.value] for op in group))
@@ -159,22 +198,30 @@ class _Strip:
             updates += row.add(
                 widener[row.array], at, amounts, previous, self.lanes, row in self.first
             )
-        return [*updates, *found[kept:]]
+        return [*updates, *(folded(term, self.lanes, self.lanes_of_sums) for term in found[kept:])]
+
+    def winner(
+        self, search: Search, inits: Sequence[Value], finalists: Sequence[Value]
+    ) -> Sequence[Value]:
+        """The best of the lanes' own. Each ends with the number of its strip, or with -1."""
+        *values, strip = finalists
+        index = self.start + strip * self.lanes + b.one(ops.LaneNumbers(self.lanes))
+        # An index follows from the strip, so the loop need not carry it.
+        values = [
+            b.select(strip < 0, init, index) if candidate is self.loop.index else value
+            for candidate, init, value in zip(search.candidates, inits, values)
+        ]
+        return _earliest_best(self.loop, search, [*values, index], self.lanes)
 
 
-def _winner(
+def _earliest_best(
     loop: ops.For, search: Search, finalists: Sequence[Value], lanes: int
 ) -> Sequence[Value]:
-    """The best of the lanes' own winners. Each ends with its iteration; the earliest wins a tie."""
-
-    def in_lane(lane: Value) -> list[Value]:
-        return [b.one(ops.Extract(value, lane)) for value in finalists]
-
-    def compete(lane: Value, *best: Value) -> Sequence[Value]:
-        rival = in_lane(lane)
+    while lanes > 1:
+        lanes //= 2
+        best, rival = ([part(x, start, lanes) for x in finalists] for start in (0, lanes))
         old, new = best[search.place], rival[search.place]
         wins = old < new if search.test.args[0] is loop.carried[search.place] else new < old
         wins |= new.equals(old) & (rival[-1] < best[-1])
-        return [b.select(wins, x, y) for x, y in zip(rival, best)]
-
-    return b.for_loop(lanes, compete, in_lane(ZERO))[:-1]
+        finalists = [b.select(wins, x, y) for x, y in zip(rival, best)]
+    return finalists[:-1]

@@ -7,20 +7,33 @@ needs no mask.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from functools import singledispatchmethod
+from collections.abc import Container, Mapping, Sequence
+from functools import partial, singledispatchmethod
+from typing import NamedTuple
 
 from ...analysis.polynomials import Polynomial
-from ...analysis.windows import WindowCopy
+from ...analysis.windows import Window, WindowCopy
 from ...ir import builder as b
 from ...ir import ops
-from ...ir.core import ONE, TRUE, ZERO, Block, Op, Value, constant, undef, zero
+from ...ir.core import FALSE, ONE, TRUE, ZERO, Block, Op, Value, constant, undef, zero
 from ...ir.rewrite import Rewriter
 from ...ir.types import BOOL, Type
+from .apart import inputs_of, lane_by_lane
 from .neighbours import spaced_out
+from .packs import Pack, pack
+from .pairs import Pair, add_pairs, load_pairs
 from .plan import Plan
+from .shuffles import folded, in_lane
+from .tallies import Tally
 
 _SLOW_AT_ZERO = {"log", "log2", "log10", "pow"}
+
+
+class Copied(NamedTuple):
+    """The arrays that some accesses use in place of their own."""
+
+    transposed: dict[Op, WindowCopy]
+    tallies: dict[Op, Tally]
 
 
 class Widener(Rewriter):
@@ -29,18 +42,21 @@ class Widener(Rewriter):
         outside: Rewriter,
         plan: Plan,
         lanes: int,
-        transposed: Mapping[Op, WindowCopy],
+        copied: Copied,
+        pairs: Mapping[Op, Pair],
         omitted: set[Op],
         uniform_loops: Container[Op],
     ) -> None:
         super().__init__()
-        self.transposed, self.omitted, self.uniform_loops = transposed, omitted, uniform_loops
+        self.copied, self.pairs, self.uniform_loops = copied, pairs, uniform_loops
+        self.omitted = omitted | {op for pair in pairs.values() for op in pair[:2]} - pairs.keys()
         self.outside, self.plan, self.lanes = outside, plan, lanes
         self.varying, self.loop = plan.variation.varying, plan.variation.loop
         self.mask: Value = TRUE
         self.in_range: Value = TRUE  # The lanes that have an iteration.
         self.first: Value = ZERO  # The iteration in lane 0.
-        self.packs: dict[Op, tuple[Value, list[tuple[int, Value]]]] = {}
+        self.packs: dict[Op, Pack] = {}
+        self.made_packs: list[tuple[Window, Pack]] = []
 
     def __getitem__(self, value: Value) -> Value:
         return self.copies[value] if value in self.copies else self.outside[value]
@@ -69,15 +85,21 @@ class Widener(Rewriter):
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op in self.omitted:
-            return ()
+            return op.results
+        if op in self.plan.apart and isinstance(op, ops.For):
+            inputs = inputs_of(op, self.plan.variation)
+            return lane_by_lane(op, inputs, self.__getitem__, self.mask, self.lanes, self.outside)
         if op in self.uniform_loops:  # They run in lanes of their own.
             self.outside.copies.update(self.copies)
             return self.outside.visit(op)
         if isinstance(op, ops.For) and (order := spaced_out(op, self.plan)):
             return self.reordered(*order)
+        if op in self.pairs:
+            self.in_pairs(self.pairs[op])
+            return self.all(op.results)
         for read, window in self.plan.packed.items():
             if window.nest is op:
-                self.packs[read] = self.pack(read)
+                self.packs[read] = self.pack(window)
         if op.regions and not self.plan.variation.diverges(op):
             return super().visit(op)
         return self.widen(op)
@@ -99,7 +121,12 @@ class Widener(Rewriter):
     @widen.register(ops.Raise)
     @widen.register(ops.CheckIndex)
     def _check(self, op: ops.Raise | ops.CheckIndex) -> Sequence[Value]:
-        return b.emit(op.mapped(self.__getitem__).but(when=self[op.when] & self.mask))
+        check = op.mapped(self.__getitem__).but(when=self[op.when] & self.mask)
+        if isinstance(check, ops.CheckTape):
+            check.needed = b.one(
+                ops.Reduce(b.select(self.mask, check.needed, 0), "add", self.lanes)
+            )
+        return b.emit(check)
 
     # Control flow
 
@@ -112,11 +139,11 @@ class Widener(Rewriter):
             return b.if_else(b.any_lane(mask), lambda: self.masked(mask, region), lambda: skipped)
 
         condition = self[op.condition]
-        then, otherwise = (
-            arm(op.then, self.mask & condition),
-            arm(op.otherwise, self.mask & ~condition),
-        )
-        return [b.select(condition, x, y) for x, y in zip(then, otherwise)]
+        if op.optional:
+            then, otherwise = (partial(self.inline, region) for region in op.regions)
+            return b.if_else(b.any_lane(self.mask & condition), then, otherwise)
+        both = arm(op.then, self.mask & condition), arm(op.otherwise, self.mask & ~condition)
+        return [b.select(condition, x, y) for x, y in zip(*both)]
 
     @widen.register
     def _for(self, op: ops.For) -> Sequence[Value]:
@@ -128,11 +155,8 @@ class Widener(Rewriter):
             idle = [*carried, *(zero(term.type) for term in op.terms)]
             return [b.select(going, new, old) for new, old in zip(found, idle)]
 
-        longest, types = (
-            b.one(ops.Reduce(count, "max", self.lanes)),
-            [*map(self.type_of, op.carried)],
-        )
-        return b.for_loop(longest, body, self.all(op.inits), op.descending, types)
+        types = [*map(self.type_of, op.carried)]
+        return b.for_loop(self.most(op.count), body, self.all(op.inits), op.descending, types)
 
     @widen.register
     def _while(self, op: ops.While) -> Sequence[Value]:
@@ -150,7 +174,11 @@ class Widener(Rewriter):
     def _alloc(self, op: ops.Alloc) -> Sequence[Value]:
         own_axis = (constant(self.lanes),) if op.result in self.varying else ()
         element = self.type_of(op.result).element  # type: ignore[union-attr]
-        return b.emit(op.but(element=element, shape=self.all(op.shape) + own_axis))
+        shape = (self.most(x) if x in self.varying else self[x] for x in op.shape)
+        return b.emit(op.but(element=element, shape=(*shape, *own_axis)))
+
+    def most(self, length: Value) -> Value:
+        return b.one(ops.Reduce(b.select(self.mask, self[length], 0), "max", self.lanes))
 
     @widen.register
     def _alias(self, op: ops.Alias) -> Sequence[Value]:
@@ -173,7 +201,7 @@ class Widener(Rewriter):
             polynomials = self.plan.variation.polynomials
             copy.indices = tuple(self.in_first_lane(polynomials[index]) for index in op.indices)
             copy.steps = tuple(step.emit(self.__getitem__) for step in steps)
-        if window := self.transposed.get(op):
+        if window := self.copied.transposed.get(op):
             steps_in_order = tuple(copy.steps[axis] for axis in window.order)
             copy = copy.but(
                 array=window.copy, indices=window.indices(copy.indices), steps=steps_in_order
@@ -191,10 +219,7 @@ class Widener(Rewriter):
     @widen.register
     def _load(self, op: ops.Load) -> Sequence[Value]:
         if op in self.packs:
-            pack, starts = self.packs[op]
-            indices = (*(self[op.indices[k]] - start for k, start in starts), ZERO)
-            steps, mask = (*[ZERO] * len(starts), ONE), self[op.mask]
-            return b.emit(ops.Load(pack, indices, steps=steps, lanes=self.lanes, mask=mask))
+            return [self.packs[op].load(self.all(op.indices), self[op.mask])]
         load = self.placed(op)
         if load.lanes == 1 and load.mask.lanes > 1:
             return [b.select(load.mask, b.one(load.but(mask=b.any_lane(load.mask & self.mask))), 0)]
@@ -222,59 +247,76 @@ class Widener(Rewriter):
         update, steps = self.placed(op), self.plan.steps(op)
         assert isinstance(update, ops.Accumulate)
         if update.lanes == 1 and not self.loop.encloses(op.array):
-            amount = b.select(update.mask & self.mask, update.value, zero(op.value.type))
-            runs = TRUE if op.mask is TRUE else b.any_lane(update.mask & self.mask)
-            return b.emit(update.but(value=b.one(ops.Reduce(amount, "add", self.lanes)), mask=runs))
+            self.add_in_one_place(update, self.copied.tallies.get(op))
+            return ()
         is_distinct = not self.plan.aliases.may_repeat(op.array)
         if self.loop.encloses(op.array) or (is_distinct and any(s.number for s in steps or ())):
             return b.emit(update)
-        for lane in map(constant, range(self.lanes)):  # They may collide, so they take turns.
-            pick: Callable[[Value], Value] = lambda value: b.one(ops.Extract(value, lane))  # noqa: E731
-            indices = tuple(
-                pick(index) + step * lane for index, step in zip(update.indices, update.steps)
-            )
-            b.emit(
-                ops.Accumulate(update.array, indices, pick(update.value), mask=pick(update.mask))
-            )
+        if op.mask is TRUE:
+            places, amounts = self.places(update), self.where_active(update.value)
+            mask = TRUE
+        else:
+            places, amounts, mask = self.places(update.but(mask=TRUE)), update.value, update.mask
+        for lane, at in enumerate(places):  # They may collide, so they take turns.
+            amount, runs = in_lane(amounts, lane), in_lane(mask, lane)
+            b.emit(ops.Accumulate(update.array, at, amount, mask=runs))
         return ()
 
-    def pack(self, read: Op) -> tuple[Value, list[tuple[int, Value]]]:
-        """Gather a window into an array with adjacent lanes. Also returns where its axes start."""
-        window = self.plan.packed[read]
-        array = self[window.array]
-        lengths = b.shape_of(array)
-        moving = [k for k, (low, high) in enumerate(zip(window.low, window.high)) if low != high]
-        starts = [b.apply("max", window.low[k].emit(self.__getitem__), 0) for k in moving]
-        stops = [
-            b.apply("min", (window.high[k] + 1).emit(self.__getitem__), lengths[k]) for k in moving
-        ]
-        shape = [b.apply("max", stop - start, 0) for start, stop in zip(starts, stops)]
-        pack = b.alloc(array.element_type, [*shape, constant(self.lanes)])
-        steps = tuple(
-            self.plan.conditions.assuming(low.split(self.loop.index)[0]).emit(self.__getitem__)
-            for low in window.low
-        )
-        fixed = {k: self.in_first_lane(low) for k, low in enumerate(window.low) if k not in moving}
-        ends = [(x, x + steps[k] * (self.lanes - 1), lengths[k]) for k, x in fixed.items()]
-        inside = b.all_of((x >= 0) & (x < n) & (y >= 0) & (y < n) for x, y, n in ends)
+    def add_in_one_place(self, update: ops.Accumulate, tally: Tally | None) -> None:
+        amount = b.select(update.mask & self.mask, update.value, zero(update.value.type))
+        runs = TRUE if update.mask is TRUE else b.any_lane(update.mask & self.mask)
 
-        def fill(mask: Value, *point: Value) -> None:
-            if len(point) < len(shape):
-                b.for_loop(shape[len(point)], lambda k: fill(mask, *point, k))
-                return
-            where = fixed | {k: start + at for k, start, at in zip(moving, starts, point)}
-            indices = tuple(where[k] for k in sorted(where))
-            found = b.one(ops.Load(array, indices, steps=steps, lanes=self.lanes, mask=mask))
-            b.emit(
-                ops.Store(
-                    pack, (*point, ZERO), found, steps=(*[ZERO] * len(point), ONE), lanes=self.lanes
-                )
+        def at_once() -> None:
+            narrow = folded(amount, self.lanes, self.plan.widths[-1])
+            total = b.one(ops.Reduce(narrow, "add", self.plan.widths[-1]))
+            b.emit(update.but(value=total, mask=runs))
+
+        if tally:
+            b.if_else(
+                tally.used & runs, lambda: tally.add(update.indices, amount, self.lanes), at_once
             )
+        else:
+            at_once()
 
-        def each_inside() -> Value:
-            lanes = b.one(ops.LaneNumbers(self.lanes))
-            places = [(x + steps[k] * lanes, lengths[k]) for k, x in fixed.items()]
-            return b.all_of((x >= 0) & (x < n) for x, n in places)
+    def where_active(self, amount: Value) -> Value:
+        return b.select(self.mask, amount, constant(-0.0, amount.type))
 
-        b.if_else(inside, lambda: fill(TRUE), lambda: fill(each_inside()))
-        return pack, list(zip(moving, starts))
+    def places(self, access: ops.Access) -> list[tuple[Value, ...]]:
+        """The indices in each lane. A lane that is off is sent to the place of one that is on."""
+        axes, lanes = list(zip(access.indices, access.steps)), range(self.lanes)
+        if access.mask is TRUE:
+            return [tuple(in_lane(x, k) + step * k for x, step in axes) for k in lanes]
+        numbers = b.one(ops.LaneNumbers(self.lanes))
+        active = b.one(ops.Reduce(b.select(access.mask, numbers, 0), "max", self.lanes))
+        safe = [
+            b.select(access.mask, x, b.one(ops.Extract(x, active))) if x.lanes > 1 else x
+            for x in (index + numbers * step for index, step in axes)
+        ]
+        return [tuple(in_lane(x, k) for x in safe) for k in lanes]
+
+    def in_pairs(self, pair: Pair) -> None:
+        low, high = self.placed(pair.low), self.placed(pair.high)
+        if isinstance(low, ops.Accumulate) and isinstance(high, ops.Accumulate):
+            amounts = map(self.where_active, (low.value, high.value))
+            add_pairs(low.array, self.places(low), *amounts)
+            return
+        apart = high.indices[-1].differs(low.indices[-1] + 1) & self.mask if pair.wraps else FALSE
+        found = b.if_else(
+            b.any_lane(apart),
+            lambda: [b.one(low), b.one(high)],
+            lambda: load_pairs(low.array, self.places(low)),
+            rare=True,
+        )
+        self.copies.update(zip((pair.low.result, pair.high.result), found))
+
+    def pack(self, window: Window) -> Pack:
+        is_constant = not self.plan.aliases.writes_to(self.loop, window.array)
+        for other, made in self.made_packs:
+            same = other == window or (is_constant and other[1:] == window[1:])
+            if same and made.array.block in b.open_blocks():
+                return made
+        slopes = (low.split(self.loop.index)[0] for low in window.low)
+        steps = [self.plan.conditions.assuming(slope).emit(self.__getitem__) for slope in slopes]
+        made = pack(window, self[window.array], steps, self.lanes, self.in_first_lane)
+        self.made_packs.append((window, made))
+        return made
