@@ -87,7 +87,7 @@ def has_free_order(loop: ops.For, aliases: Aliases) -> bool:
     plain = ops.Access | ops.CheckIndex | ops.Raise | ops.If | ops.Loop | ops.Alloc
     for op in loop.body.walk():
         is_new = isinstance(op, ops.Alloc) or not any(is_reference(x.type) for x in op.results)
-        if not (is_new and (op.pure or isinstance(op, plain))) or getattr(op, "snapshots", ()):
+        if not (is_new and (op.pure or isinstance(op, plain))) or vars(op).get("snapshots"):
             return False
         if isinstance(op, ops.Write) and aliases.may_repeat(op.array):
             return False

@@ -16,6 +16,13 @@ REPEATING = ops.Loop | ops.Generic
 _INDEXED = ops.Access | ops.MappedAccess
 
 
+def _with_diagonals(indices: list[Polynomial]) -> list[Polynomial]:
+    """A table may be filled one diagonal at a time."""
+    if len(indices) != 2:
+        return indices
+    return [*indices, indices[1] - indices[0], indices[1] + indices[0]]
+
+
 class Overwrites:
     def __init__(
         self, function: Function, aliases: Aliases, restored: Container[Value] = ()
@@ -94,7 +101,7 @@ class Overwrites:
         path = [writer, *writer.ancestors()]
         level = loop or next(iter(shared), None)
         free = path[path.index(level) - 1] if level else path[-1]
-        indices = map(self.ranges.polynomials.indices, (writer, reader))
+        indices = (_with_diagonals(self.ranges.polynomials.indices(x)) for x in (writer, reader))
         return any(
             (gap := self._least_gap(written, read, sign, free, loop)) is not None
             and self.ranges.nonnegative(gap - 1, reader.parent)

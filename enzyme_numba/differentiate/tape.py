@@ -15,9 +15,9 @@ from ..analysis.polynomials import Polynomial, literal
 from ..analysis.ranges import Ranges, axes_of
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value, constant, number_of
+from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value, constant, number_of, undef
 from ..ir.folding import arguments_of
-from ..ir.types import Type
+from ..ir.types import Type, is_reference
 
 _Length = list[Polynomial]  # The least of these.
 _MOST_WASTED = 16  # Places for each pass through a loop whose length depends on data.
@@ -43,6 +43,8 @@ class Tape:
         assert block
         site = self._site(block, [])
         assert site
+        if is_reference(value.type) and not (site.indices or ops.launch_around(site.op)):
+            return _yielded(value, site.op)
         if isinstance(site.op, ops.While) and len(site.indices) == 1:
             to_fill, filled, column = self._column(site, value.type)
             site = site._replace(indices=(*site.indices, column))
@@ -129,6 +131,16 @@ class Tape:
             shape = tuple(b.apply("max", length, 0) for length in least)
             cache = b.one(ops.CacheAlloc(element, shape, zeroed))
         return _growing(op, cache) if isinstance(op, ops.While) else (cache, cache)
+
+
+def _yielded(value: Value, outermost: Op) -> Value:
+    """An array leaves mere branches as their result, which needs no table on the heap."""
+    while (block := value.block) is not outermost.parent:
+        assert block and block.owner
+        for arm in block.owner.regions:
+            arm.yields += (value if arm is block else undef(value.type),)
+        value = block.owner.add_result(value.type)
+    return value
 
 
 def _growing(loop: ops.While, empty: Value) -> tuple[Value, Value]:

@@ -67,6 +67,14 @@ def full_like(call: Call, a: Typed, fill_value: Typed, dtype: Typed = NONE) -> T
     return _new(call, a.shape, fill_value)
 
 
+@model(np.eye, np.identity)
+def identity(call: Call, n: Typed, *rest: Typed, dtype: Typed = NONE, **named: Typed) -> Typed:
+    if rest or named or not isinstance(n.type, types.Integer):
+        raise NotModelled
+    square = allocate(call.result, _checked(Typed.tuple_of([n, n])))
+    return fill_by(square, lambda i, j: Typed.of(types.boolean, i.equals(j)))
+
+
 @model(".fill")
 def fill(call: Call, array: Typed, value: Typed) -> Typed:
     require_arrays(array)

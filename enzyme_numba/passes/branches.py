@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..analysis.costs import size
+from ..analysis.costs import own_cost, size
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value
@@ -21,6 +21,17 @@ def simplify_branches(function: Function) -> Function:
 def _can_always_run(block: Block) -> bool:
     harmless = ops.Raise | ops.Apply | ops.Cast | ops.Select | ops.Dim | ops.Extract | ops.Reduce
     return all(isinstance(op, harmless) for op in block.ops)
+
+
+def _only_branch(then: Block, otherwise: Block) -> ops.If | None:
+    """The inner one of `if a: if b: ...`, if it is as well to ask `if a and b`."""
+    inner = then.ops[-1] if then.ops else None
+    if not isinstance(inner, ops.If) or otherwise.ops or inner.otherwise.ops:
+        return None
+    is_same = then.yields == inner.results and otherwise.yields == inner.otherwise.yields
+    tests = then.ops[:-1]
+    is_cheap = all(op.pure for op in tests) and sum(map(own_cost, tests)) <= _MOST_WASTED
+    return inner if is_same and is_cheap and not inner.rare else None
 
 
 def _is_steady(op: ops.If) -> bool:
@@ -53,6 +64,11 @@ class _Branches(Rewriter):
             start = len((block := b.open_blocks()[-1]).ops)
             both = [_Speculator(c).inline(arm) for c, arm in zip((condition, ~condition), arms)]
             return [_factored(condition, x, y, block.ops[start:]) for x, y in zip(*both)]
+        if (inner := _only_branch(*arms)) is not None:
+            copier = Rewriter()
+            copier.run(arms[0].ops[:-1])
+            both_hold = condition & copier[inner.condition]
+            return b.emit(ops.If(both_hold, copier.region(inner.then), arms[1]))
         results = b.emit(op.but(condition=condition, then=arms[0], otherwise=arms[1]))
         return [
             result if x.block in arms or y.block in arms else b.select(condition, x, y)

@@ -8,17 +8,23 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, ZERO, Function, Op, Value, undef
 from ..ir.rewrite import Rewriter
-from ..ir.types import BOOL
+from ..ir.types import BOOL, is_reference
 
-_FIRST_CHUNK = 6
+_FIRST_CHUNK = 126
+_FIRST_CHUNK_OF_MANY = 6  # Where each run of the loop leaves its caches on a longer tape.
 
 
 def grow_in_chunks(function: Function) -> Function:
     """An outer loop doubles the caches, and an inner one runs until they are full."""
-    return _Chunker().rewrite(function)
+    return _Chunker(function).rewrite(function)
 
 
 class _Chunker(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        stores = (op for op in function.body.find(ops.Store) if is_reference(op.value.type))
+        self.kept = {op.value.owner for op in stores}
+
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.CacheGrow):
             return [self[op.cache]]
@@ -35,9 +41,11 @@ class _Chunker(Rewriter):
 
     def chunked(self, op: ops.While, growing: set[Value]) -> Sequence[Value]:
         plain = [k for k, value in enumerate(op.carried) if value not in growing]
+        is_one_of_many = not self.kept.isdisjoint([op, *op.ancestors()]) or ops.launch_around(op)
+        first = _FIRST_CHUNK_OF_MANY if is_one_of_many else _FIRST_CHUNK
 
         def chunk(_: Value, done: Value, *carried: Value) -> Sequence[Value]:
-            room = done * 2 + _FIRST_CHUNK
+            room = done * 2 + first
             state = [
                 b.grown(x, [room, *b.shape_of(self[init])[1:]], ops.CacheAlloc)
                 if old in growing

@@ -20,7 +20,7 @@ Node = Value | Op | tuple[Value]  # The last is the contents of an array.
 def remove_dead_code(function: Function) -> Function:
     """Writes to a new array that is never read are dead too. Loops are assumed to end."""
     escaping = escaping_arrays(function)
-    needs = _needs_of_values(function.body)
+    needs = needs_of_values(function.body)
     observed: list[Node] = [*function.body.yields]
     for op in function.body.walk():
         effects = op.effects()
@@ -36,7 +36,7 @@ def remove_dead_code(function: Function) -> Function:
 
 def keep_only(block: Block, wanted: Sequence[Op | Value], aliases: Aliases) -> None:
     """Cut a block down to what some of its ops and values need, and the checks that guard them."""
-    needs = _needs_of_values(block)
+    needs = needs_of_values(block)
     places = {op: place for place, op in enumerate(block.walk()) if not op.regions}
     loops = {
         op: {outer for outer in op.ancestors() if isinstance(outer, ops.Loop | ops.Generic)}
@@ -75,7 +75,7 @@ def _looked_at(op: Op) -> list[Value]:
     return [array for array in effects.reads if array not in only_adds]
 
 
-def _needs_of_values(block: Block) -> dict[Node, list[Node]]:
+def needs_of_values(block: Block) -> dict[Node, list[Node]]:
     needs: dict[Node, list[Node]] = defaultdict(list)
     for op in block.walk():
         for user, used in _dependences(op):

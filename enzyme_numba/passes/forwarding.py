@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.polynomials import Polynomials
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Block, Function, Op, Value
+from ..ir.core import TRUE, Block, Constant, Function, Op, Value, constant, number_of
 from ..ir.rewrite import Rewriter
-from ..ir.types import is_reference
+from ..ir.types import ScalarType, is_reference
 from .loops import added
+
+_MOST_KNOWN_ZEROS = 16
 
 
 def forward_memory(function: Function) -> Function:
@@ -63,13 +67,21 @@ class _Forwarder(Rewriter):
         self.known = self.known if isinstance(op, ops.If) else after
         results = super().visit(op)
         self.known = after
+        if type(op) is ops.Alloc and op.zeroed and isinstance(op.element, ScalarType):
+            shape = [number_of(length) for length in op.shape]
+            if None not in shape and math.prod(shape) <= _MOST_KNOWN_ZEROS:
+                for point in product(*map(range, shape)):
+                    cell = _Cell(op.result, tuple(map(constant, point)))
+                    self.known[cell] = constant(0, op.element)
         return results
 
     def access(self, op: ops.Access, cell: _Cell) -> Sequence[Value]:
         known, copy = self.known.get(cell), op.mapped(self.__getitem__)
         if isinstance(copy, ops.Load) and known is not None:
             return [known]
-        if isinstance(copy, ops.Accumulate) and known is not None and cell in self.unread:
+        is_zeroed = isinstance(known, Constant) and cell.array.block is op.parent
+        is_fresh = cell in self.unread or (is_zeroed and type(cell.array.owner) is ops.Alloc)
+        if isinstance(copy, ops.Accumulate) and known is not None and is_fresh:
             copy = ops.Store(copy.array, copy.indices, added(known, copy.value))
         results = b.emit(copy)
         if not isinstance(copy, ops.Store):

@@ -40,11 +40,13 @@ from .reciprocals import share_reciprocals
 from .restructure import restructure_scalar_loops
 from .scratch import privatise_scratch
 from .shapes import propagate_shapes
+from .small_arrays import carry_elements, unroll_small_generics
 from .speculation import speculate_products
 from .streaming import stream_stores
 from .sums import isolate_sums
 from .threads import use_threads
 from .wide_casts import expand_wide_casts
+from .workspaces import try_workspaces
 
 Pass = Callable[[Function], Function]
 
@@ -55,6 +57,8 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     *_TIDY,
     propagate_shapes,
     *_TIDY,
+    unroll_small_generics,
+    carry_elements,
     forward_memory,
     remove_dead_code,
     isolate_sums,
@@ -66,6 +70,7 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     remove_dead_code,
     promote_accumulations,
     privatise_scratch,
+    try_workspaces,
     copy_old_values,
     fuse_loops,
     forward_memory,

@@ -7,27 +7,31 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
-from ..analysis.costs import own_cost
+from ..analysis.costs import expected_count, own_cost
+from ..analysis.polynomials import Polynomials
 from ..analysis.variation import Variation
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
-from ..ir.types import I64, ScalarType, is_float
+from ..ir.types import I64, is_float, is_reference
 from .loops import added
 
 _TILE = (
     128  # Iterations at a time, so that what passes between the parts stays in the nearest cache.
 )
 _COST_OF_PASSING = 4
+_FEWEST_ITERATIONS = 32
 _LEAST_GAIN = 12
 
 
 def split_recurrences(function: Function, candidates: set[Op]) -> Function:
-    for loop in function.body.find(ops.For):
-        if loop in candidates and not (loop.parallel or loop.body.find(ops.Loop)):
-            _Splitter(function).split_if_worth_it(loop)
+    splitter = _Splitter(function)
+    for loop in reversed(function.body.find(ops.For)):
+        is_long = expected_count(loop) >= _FEWEST_ITERATIONS and not loop.parallel
+        if loop in candidates and is_long and splitter.split_if_worth_it(loop):
+            splitter = _Splitter(function)
     return function
 
 
@@ -50,9 +54,11 @@ def _cost(some_ops: Iterable[Op]) -> int:
     return sum(own_cost(inner) for op in some_ops for inner in op.walk())
 
 
-def _saving(some_ops: Iterable[Op]) -> int:
-    """Lanes do little for loads and stores that then have to go through a buffer."""
-    return _cost(op for op in some_ops if not isinstance(op, ops.Access))
+def _is_in_order(access: ops.Access, loop: ops.For) -> bool:
+    """Whether lanes would find its elements side by side, or in one place."""
+    indices = Polynomials().indices(access)
+    inside = [{*filter(loop.encloses, index.atoms)} for index in indices]
+    return not any(inside[:-1]) and all(atoms <= {loop.index} for atoms in inside)
 
 
 def _dependents(loop: ops.For, tied: Container[Op] = ()) -> set[Value]:
@@ -81,11 +87,18 @@ class _Splitter(Rewriter):
         super().__init__()
         self.aliases = Aliases(function)
 
-    def split_if_worth_it(self, loop: ops.For) -> None:
-        if parts := self.parts(loop):
-            passed = self.passed(loop, parts)
-            if _saving(parts.before + parts.after) > _COST_OF_PASSING * len(passed) + _LEAST_GAIN:
-                self.replace(loop, lambda: self.split(loop, parts, passed))
+    def split_if_worth_it(self, loop: ops.For) -> bool:
+        if not (parts := self.parts(loop)):
+            return False
+        passed, moved = self.passed(loop, parts), parts.before + parts.after
+        accesses = [op for op in (*moved, *parts.again) if isinstance(op, ops.Access)]
+        scattered = sum(not _is_in_order(op, loop) for op in accesses)
+        saving = _cost(op for op in moved if not (op.regions or op in accesses))
+        saving += _cost(op for op in moved if isinstance(op, ops.If))
+        if saving <= _COST_OF_PASSING * (len(passed) + scattered) + _LEAST_GAIN:
+            return False
+        self.replace(loop, lambda: self.split(loop, parts, passed))
+        return True
 
     def split_if_shared(self, loop: ops.For, varying: set[Value]) -> None:
         apart, written = varying | set(loop.carried), self.aliases.written_by(loop)
@@ -114,11 +127,14 @@ class _Splitter(Rewriter):
 
     def parts(self, loop: ops.For) -> _Parts | None:
         """Whatever touches an array that the loop both reads and writes is in the recurrence."""
-        plain = ops.Apply | ops.Cast | ops.Select | ops.Access | ops.CheckIndex | ops.If
+        plain = ops.Apply | ops.Cast | ops.Select | ops.Dim | ops.Access | ops.CheckIndex
         for op in loop.body.walk():
-            if not (isinstance(op, plain) or getattr(op, "exception", None) is ZeroDivisionError):
+            is_known = isinstance(op, plain | ops.If | ops.For | ops.Alloc)
+            is_check = getattr(op, "exception", None) is ZeroDivisionError
+            has_arrays = any(is_reference(x.type) for x in op.results)
+            if not (is_known or is_check) or (has_arrays and not isinstance(op, ops.Alloc)):
                 return None
-        if not all(isinstance(value.type, ScalarType) for value in loop.body.definitions()):
+        if any(is_reference(value.type) for value in loop.carried):
             return None
         _shorten_sums(loop)
         tied = self.tied_through_memory(loop)
@@ -150,7 +166,17 @@ class _Splitter(Rewriter):
         aliases = self.aliases
         read = {root for op in loop.body.find(ops.Load) for root in aliases.read_by(op)}
         both = read & aliases.written_by(loop)
-        return {op for op in loop.body.ops if both & (aliases.read_by(op) | aliases.written_by(op))}
+        # Arrays that an iteration makes cannot pass from one part to another.
+        both |= {op.result for op in loop.body.ops if isinstance(op, ops.Alloc)}
+
+        def is_tied(op: Op) -> bool:
+            # A check that was hoisted out of an inner loop has no result to tie it to that loop.
+            guards = isinstance(op, ops.CheckIndex) and op.result not in used_values
+            used = aliases.read_by(op) | aliases.written_by(op) | {*op.results}
+            return guards or isinstance(op, ops.Loop) or bool(both & used)
+
+        used_values = set(loop.body.uses())
+        return set(filter(is_tied, loop.body.ops))
 
     @staticmethod
     def passed(loop: ops.For, parts: _Parts) -> list[Value]:

@@ -6,7 +6,6 @@ of the values that leave a stretch of arithmetic stands in for a guard on each p
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -31,9 +30,10 @@ def _is_strong(op: Op) -> bool:
 
 
 def _shared_factors(op: Op) -> list[Value]:
-    """A product is exact if one that all lanes share is finite and not zero: a scalar test."""
+    """A product is exact if a factor is finite and not zero, which can be asked before the loop."""
     is_wide = _is_strong(op) and op.result.lanes > 1
-    return [x for x in op.operands if x.lanes == 1] if is_wide else []
+    loop = next((x for x in op.ancestors() if isinstance(x, ops.Loop)), None) if is_wide else None
+    return [x for x in op.operands if x.lanes == 1 and not loop.encloses(x)] if loop else []
 
 
 def _is_arithmetic(op: Op) -> bool:
@@ -112,7 +112,7 @@ class _Speculator(Rewriter):
 
         doubt = b.any_lane(b.any_of(value.differs(value) for value in self.all(tested)))
         for factor in self.all(x for op in stretch for x in _shared_factors(op)):
-            doubt |= ~((abs(factor) > 0) & (abs(factor) < math.inf))
+            doubt |= factor.equals(0) | (factor - factor).differs(0)
         self.copies.update(zip(leaving, b.if_else(doubt, guarded, lambda: plain, rare=True)))
 
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 from references import assert_derivatives
-from rewriting import changed_by, count, numbers, optimised
+from rewriting import changed_by, count, numbers, optimised, runs_in_lanes
 
+from enzyme_numba import grad
 from enzyme_numba.ir import ops
 from enzyme_numba.ir.folding import arguments_of
 
@@ -150,3 +151,82 @@ def test_a_table_is_stored_by_diagonals_unless_another_nest_reads_its_rows(fires
         loads = optimised(f, *map(numbers, sizes)).body.find(ops.Load)
         rows = [op.indices[0] for op in loads if type(op.array.owner) is ops.Alloc]
         assert any(arguments_of(row, "mod") for row in rows) == fires
+
+
+@pytest.mark.parametrize("parents", [[0, 0, 1], [0, 3, 1]], ids=["own", "the iteration before's"])
+def test_a_workspace_is_private_if_a_dry_run_finds_it_set_before_it_is_read(parents):
+    def f(x, parents):
+        work, total = np.zeros(len(parents) + 1), 0.0
+        for i in range(len(x)):
+            work[0] = x[i]
+            for k in range(len(parents)):
+                work[k + 1] = math.tanh(work[parents[k]] + work[k])
+            total += work[-1] ** 2
+        return total
+
+    assert runs_in_lanes(optimised(f, numbers(11), np.array(parents)), "tanh")
+
+
+def test_a_workspace_stays_shared_if_iterations_differ_in_what_they_set():
+    def f(x):
+        work, total = np.zeros(3), 0.0
+        for i in range(len(x)):
+            work[i % 3] = x[i]
+            total += work[0] * work[1]
+        return total
+
+    assert "try_workspaces" not in changed_by(f, numbers(11))
+
+
+@both_ways
+def test_a_small_matrix_is_carried_as_numbers_unless_another_name_sees_it(fires):
+    def f(angles):
+        first = pose = np.eye(2)
+        for angle in angles:
+            turn = np.zeros((2, 2))
+            turn[0, 0], turn[0, 1], turn[1, 0] = math.cos(angle), angle, math.sin(angle)
+            pose[1, 1] += angle
+            pose = pose * turn + pose
+        return pose.sum() + (0.0 if fires else first[1, 1])
+
+    assert ("carry_elements" in changed_by(f, numbers(5))) == fires
+
+
+@pytest.mark.parametrize(("shift", "fires"), [(1, True), (-1, False)])
+def test_a_loop_reads_from_a_copy_only_what_it_has_yet_to_write(shift, fires):
+    def f(x):
+        value = x.copy()
+        for step in range(3):
+            for j in range(1, len(x) - 1 - step):
+                value[j] = math.sin(value[j] * value[j + shift])
+        return value.sum()
+
+    assert ("copy_old_values" in changed_by(f, numbers(21))) == fires
+
+
+WEIGHTS, OFFSETS = np.array([0.5, -1.0, 2.0, 0.25, 3.0, 1.5]), np.array([0, 1, -1, 2, -2, 3])
+
+
+def test_a_global_table_becomes_constants():
+    def f(x):
+        total = 0.0
+        for i in range(2, len(x) - 3):
+            for q in range(len(WEIGHTS)):
+                total += WEIGHTS[q] * x[i + OFFSETS[q]] ** 2
+        return total
+
+    assert not count(optimised(f, numbers(23)), ops.Global)
+
+
+def test_a_huge_result_is_streamed():
+    x = numbers(7_000_003)
+    np.testing.assert_array_equal(grad(lambda x: np.sum(x * x))(x), 2 * x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_of_all_sizes_around_a_tile(dtype):
+    gradient = grad(lambda a, b, c: np.sum((a @ b) * c), (0, 1))
+    for m, k, n in [(1, 1, 1), (3, 2, 5), (4, 7, 8), (9, 17, 35), (2, 50, 50), (70, 50, 40)]:
+        a, b, c = (numbers(*shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)])
+        for found, wanted in zip(gradient(a, b, c), (c @ b.T, a.T @ c)):
+            np.testing.assert_allclose(found, wanted, atol=100 * np.finfo(dtype).eps)

@@ -18,6 +18,7 @@ _COST_OF_A_MASKED_STORE = 24  # Before AVX-512, processors take them apart in mi
 # The largest that run in four registers at a time, and in two.
 _BODIES, _BODIES_AROUND_LOOPS = (12, 300), (40, 120)
 _LEAN_BODY = 40  # With so little to load and store, it is one long chain.
+_WORK_FOR_A_GATHER = 6
 _LONG = 512  # A loop that stands alone matters only if it is long.
 
 
@@ -59,9 +60,21 @@ def tail_is_better_masked(plan: Plan, one_iteration: float, vector_bits: int) ->
     return masked < one_iteration * plan.widths[-1] / 2
 
 
+def _only_moves_elements(plan: Plan) -> bool:
+    """Gathers and scatters are no faster in lanes, so it takes some arithmetic to gain."""
+    loop = plan.variation.loop
+    if loop.batch or loop.body.find(ops.Loop):
+        return False
+    scattered = sum(plan.steps(op) is None for op in loop.body.find(ops.Access))
+    work = sum(own_cost(op) for op in loop.body.find(ops.Apply) if is_float(op.result.type))
+    return work < _WORK_FOR_A_GATHER * scattered
+
+
 def cost_of_loop(plan: Plan, one_iteration: float) -> float:
     loop = plan.variation.loop
     one_vector = sum(cost_in_lanes(op, plan) for op in loop.body.ops)
+    if _only_moves_elements(plan):
+        return math.inf
     vectors, rest = divmod(repeats_of(loop), plan.widths[-1])
     if loop.batch:
         tail = one_vector * (rest > 0)
@@ -92,6 +105,6 @@ def cost_in_lanes(op: Op, plan: Plan) -> float:
             return cost + 6 * reduces * lanes / plan.widths[0]
         if steps is None or op.array in varying or not is_adjacent(steps):
             is_paired = any(op in pair[:2] for pair in plan.pairs)
-            return (cost + (1 if steps else 2)) * lanes / (1 + is_paired)
+            return (cost + (1 if steps else 3)) * lanes / (1 + is_paired)
     is_serial = isinstance(op, ops.Apply) and op.name in _ONE_LANE_AT_A_TIME
     return (cost + 1) * lanes if is_serial else cost
