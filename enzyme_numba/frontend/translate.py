@@ -280,7 +280,7 @@ class _Statement:
             table = source.value  # type: ignore[union-attr]
             is_frozen = self.result_type.layout in "CF" and not self.result_type.mutable
             if is_frozen and 0 < table.size <= _LARGEST_TABLE:
-                code.contents = table.copy()
+                code.contents = (table.T if self.result_type.layout == "F" else table).copy()
         return Typed(self.result_type, b.emit(kind(code, parts)))
 
     def modelled(self) -> Typed:
