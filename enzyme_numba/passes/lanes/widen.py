@@ -296,11 +296,16 @@ class Widener(Rewriter):
 
     def in_pairs(self, pair: Pair) -> None:
         low, high = self.placed(pair.low), self.placed(pair.high)
+        apart = high.indices[-1].differs(low.indices[-1] + 1) & self.mask if pair.wraps else FALSE
         if isinstance(low, ops.Accumulate) and isinstance(high, ops.Accumulate):
             amounts = map(self.where_active, (low.value, high.value))
-            add_pairs(low.array, self.places(low), *amounts)
+            b.if_else(
+                b.any_lane(apart),
+                lambda: [*self.widen(pair.low), *self.widen(pair.high)],
+                lambda: add_pairs(low.array, self.places(low), *amounts),
+                rare=True,
+            )
             return
-        apart = high.indices[-1].differs(low.indices[-1] + 1) & self.mask if pair.wraps else FALSE
         found = b.if_else(
             b.any_lane(apart),
             lambda: [b.one(low), b.one(high)],
