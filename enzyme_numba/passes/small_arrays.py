@@ -62,6 +62,11 @@ class _Unroller(Rewriter):
         return b.emit(ops.Load(copy.array, indices))
 
 
+def _only_looks_at(op: Op, array: Value) -> bool:
+    """A store may also be what puts the array into a list."""
+    return isinstance(op, ops.Access | ops.MappedAccess | ops.Dim) and op.array is array
+
+
 def carry_elements(function: Function) -> Function:
     """A loop that replaces a small array by a new one in each iteration carries its elements."""
     users, yields = users_of_arrays(function), Counter[Value]()
@@ -76,18 +81,15 @@ def carry_elements(function: Function) -> Function:
         block, uses = loop.body if is_update else loop.parent, users[array]
         own = uses if is_update else uses[:-1]
         is_last = is_update or (uses[-1] is loop and loop.inits.count(array) == 1)
-        is_plain = all(isinstance(op, ops.Access | ops.MappedAccess) for op in own)
+        is_plain = all(_only_looks_at(op, array) for op in own)
         is_unshared = source.parent is block and is_last and is_plain and yields[array] == is_update
         return _small(source.shape) if is_unshared else None
 
     chosen: dict[Op, dict[int, Shape]] = {}
     for loop in function.body.find(ops.For):
         for k, (init, update) in enumerate(zip(loop.inits, loop.updates)):
-            shape = shape_if_unshared(init, loop, False)
-            is_kept = yields[loop.carried[k]] or not all(
-                isinstance(op, ops.Access | ops.MappedAccess | ops.Dim)
-                for op in users[loop.carried[k]]
-            )
+            shape, old = shape_if_unshared(init, loop, False), loop.carried[k]
+            is_kept = yields[old] or not all(_only_looks_at(op, old) for op in users[old])
             if shape and shape == shape_if_unshared(update, loop, True) and not is_kept:
                 chosen.setdefault(loop, {})[k] = shape
     return _Carrier(chosen).rewrite(function) if chosen else function

@@ -93,7 +93,8 @@ class _Trial(Rewriter):
     def is_steady(self, op: Op, operands: Sequence[Value]) -> bool:
         """Whether it runs as often, and with the same operands, in every iteration."""
         assert op.parent.owner
-        return self.changing.isdisjoint(reachable([op.parent.owner, *operands], self.needs))
+        needed = reachable([op.parent.owner, *operands], self.needs)
+        return self.changing.isdisjoint(needed)
 
     def is_possible(self) -> bool:
         body, own = self.loop.body, {x.result for x in self.arrays}

@@ -1,0 +1,39 @@
+"""Programs that look as if an optimisation applied to them in its usual form."""
+
+import numpy as np
+from references import assert_derivatives
+from rewriting import numbers
+
+BY_COLUMNS = np.asfortranarray(numbers(2, 3))
+
+
+def test_global_table_in_fortran_order():
+    def f(x):
+        return x[0] * BY_COLUMNS[0, 1] + x[1] * BY_COLUMNS[1, 2] * BY_COLUMNS.shape[0]
+
+    assert_derivatives(f, (numbers(2),), modes=["reverse"])
+
+
+def test_additions_to_neighbours_that_wrap_round():
+    def f(a, rows, k):
+        total = 0.0
+        for i in range(len(rows)):
+            total += np.exp(a[rows[i], k - 1]) * np.sin(a[rows[i], k])
+        return total
+
+    for k in (0, 2):
+        assert_derivatives(f, (numbers(8, 4), np.arange(41) * 3 % 7, k), modes=["reverse"])
+
+
+def test_small_carried_array_that_a_list_shares():
+    def f(p, n):
+        x, path = np.ones(2), [np.ones(2)]
+        for _ in range(n):
+            x[0] += p[0]
+            y = np.empty(2)
+            y[0], y[1] = x[0] * x[1], x[0] + x[1]
+            path.append(y)
+            x = y
+        return path[1][0] * path[2][1]
+
+    assert_derivatives(f, (numbers(1), 3), modes=["reverse"])
