@@ -18,7 +18,7 @@ from ..ir import ops
 from ..ir.core import TRUE, ZERO, Block, Function, Op, Value, undef
 from ..ir.rewrite import Rewriter
 from ..ir.types import BOOL, I64, ScalarType
-from .dead_code import needs_of_values, remove_dead_code
+from .dead_code import Node, needs_of_values, remove_dead_code
 
 
 def try_workspaces(function: Function) -> Function:
@@ -93,7 +93,7 @@ class _Trial(Rewriter):
     def is_steady(self, op: Op, operands: Sequence[Value]) -> bool:
         """Whether it runs as often, and with the same operands, in every iteration."""
         assert op.parent.owner
-        needed = reachable([op.parent.owner, *operands], self.needs)
+        needed: set[Node] = reachable([op.parent.owner, *operands], self.needs)
         return self.changing.isdisjoint(needed)
 
     def is_possible(self) -> bool:
