@@ -4,6 +4,8 @@ import numpy as np
 from references import assert_derivatives
 from rewriting import numbers
 
+from enzyme_numba import checkpointed, grad, vmap
+
 BY_COLUMNS = np.asfortranarray(numbers(2, 3))
 
 
@@ -37,3 +39,15 @@ def test_small_carried_array_that_a_list_shares():
         return path[1][0] * path[2][1]
 
     assert_derivatives(f, (numbers(1), 3), modes=["reverse"])
+
+
+def test_batch_of_checkpointed_loops_whose_snapshots_have_unknown_size():
+    def f(x, n):
+        p = x[:2].copy()
+        for _ in checkpointed(range(n), snapshots=2):
+            p = np.sin(p) + x[2:4]
+        return p[1]
+
+    rows = numbers(5, 4)
+    expected = [grad(f)(row, 5) for row in rows]
+    np.testing.assert_allclose(vmap(grad(f), in_axes=(0, None))(rows, 5), expected)

@@ -175,7 +175,7 @@ class Widener(Rewriter):
         own_axis = (constant(self.lanes),) if op.result in self.varying else ()
         element = self.type_of(op.result).element  # type: ignore[union-attr]
         shape = (self.most(x) if x in self.varying else self[x] for x in op.shape)
-        return b.emit(op.but(element=element, shape=(*shape, *own_axis)))
+        return b.emit(op.mapped(self.__getitem__).but(element=element, shape=(*shape, *own_axis)))
 
     def most(self, length: Value) -> Value:
         return b.one(ops.Reduce(b.select(self.mask, self[length], 0), "max", self.lanes))
