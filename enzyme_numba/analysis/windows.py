@@ -87,7 +87,18 @@ class WindowCopies(list[tuple[Window, WindowCopy]]):
         return next(copy for known, copy in self if known == window)
 
 
+def is_seen_on_raising(nest: Op, array: Value, aliases: Aliases) -> bool:
+    """Whether a caller who catches the user's own exception can look at the array half way."""
+    is_own = all(isinstance(root.owner, ops.Alloc) for root in aliases.roots[array])
+    return not (is_own or ops.launch_around(nest)) and any(
+        not op.implicit if type(op) is ops.Raise else type(op) is ops.Opaque and op.code.raises
+        for op in nest.walk()
+    )
+
+
 def only_accumulates(nest: Op, array: Value, aliases: Aliases) -> bool:
+    if is_seen_on_raising(nest, array, aliases):
+        return False
     others = (op for op in nest.walk() if not (op.regions or isinstance(op, ops.Accumulate)))
     roots = aliases.roots[array]
     return all(roots.isdisjoint(aliases.read_by(op) | aliases.written_by(op)) for op in others)

@@ -10,6 +10,7 @@ from typing import Any
 from ..analysis.aliasing import Aliases
 from ..analysis.dependences import never_meet
 from ..analysis.ranges import Ranges
+from ..analysis.windows import is_seen_on_raising
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Function, Op, Value, zero
@@ -71,7 +72,9 @@ def promote_accumulations(function: Function) -> Function:
             path = op.up_to(loop)
             fixed = not any(map(loop.encloses, (op.array, *op.indices))) and op.lanes == 1
             direct = all(isinstance(outer, ops.If) for outer in path[:-1])
-            if fixed and direct and not any(may_see(other, op, loop) for other in others):
+            if not (fixed and direct) or is_seen_on_raising(loop, op.array, aliases):
+                continue
+            if not any(may_see(other, op, loop) for other in others):
                 _promote(op, path)
     return function
 

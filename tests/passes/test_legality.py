@@ -1,6 +1,7 @@
 """Programs that look as if an optimisation applied to them in its usual form."""
 
 import numpy as np
+import pytest
 from references import assert_derivatives
 from rewriting import numbers
 
@@ -51,3 +52,33 @@ def test_batch_of_checkpointed_loops_whose_snapshots_have_unknown_size():
     rows = numbers(5, 4)
     expected = [grad(f)(row, 5) for row in rows]
     np.testing.assert_allclose(vmap(grad(f), in_axes=(0, None))(rows, 5), expected)
+
+
+def test_additions_to_an_argument_precede_an_exception():
+    def f(x, out, stop):
+        out[0] = 0.0
+        for t in range(len(x)):
+            if t == stop:
+                raise ValueError("stop")
+            out[0] += x[t]
+        return x[0]
+
+    def in_lanes(x, out, stop):
+        total = 0.0
+        for t in range(len(x)):
+            if t == stop:
+                raise ValueError("stop")
+            for i in range(400):
+                h = i * 0.01 + x[t]
+                for j in range(len(out)):
+                    h = np.tanh(h)
+                    out[j] += h
+                total += h
+        return total
+
+    for plain in (f, in_lanes):
+        expected, found = np.zeros((2, 3))
+        for function, out in ((plain, expected), (grad(plain), found)):
+            with pytest.raises(ValueError, match="stop"):
+                function(numbers(9), out, 5)
+        np.testing.assert_allclose(found, expected)
