@@ -30,6 +30,12 @@ def _may_stretch(view: ops.View) -> bool:
     )
 
 
+def _is_newer(array: Value, carried: Value) -> bool:
+    """Whether it was allocated in the iteration that was handed the other."""
+    loop = carried.owner.owner if isinstance(carried.owner, Block) else None
+    return loop is not None and isinstance(array.owner, ops.Alloc) and loop.encloses(array)
+
+
 class Aliases:
     def __init__(self, function: Function) -> None:
         self.roots: dict[Value, set[Value]] = defaultdict(set)
@@ -83,7 +89,8 @@ class Aliases:
 
     def may_alias_now(self, first: Value, second: Value) -> bool:
         """For one thread, within one iteration of any loop that carries them."""
-        return self.may_alias(first, second) and not self._take_turns(first, second)
+        is_apart = _is_newer(first, second) or _is_newer(second, first)
+        return self.may_alias(first, second) and not (is_apart or self._take_turns(first, second))
 
     def _take_turns(self, first: Value, second: Value) -> bool:
         """Whether they are two of some separate arrays that a loop swaps among its variables."""

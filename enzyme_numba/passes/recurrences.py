@@ -39,7 +39,7 @@ def split_off_shared_work(function: Function, batch: Variation) -> None:
     """What all items of a batch compute alike in an inner loop can run in lanes along that loop."""
     for loop in batch.loop.body.find(ops.For):
         is_masked = any(map(batch.diverges, [loop, *loop.up_to(batch.loop)[:-1]]))
-        if not (is_masked or loop.body.find(ops.Loop) or batch.is_uniform(loop)):
+        if not (is_masked or loop.short or loop.body.find(ops.Loop) or batch.is_uniform(loop)):
             _Splitter(function).split_if_shared(loop, batch.varying)
 
 
@@ -101,10 +101,12 @@ class _Splitter(Rewriter):
         return True
 
     def split_if_shared(self, loop: ops.For, varying: set[Value]) -> None:
-        apart, written = varying | set(loop.carried), self.aliases.written_by(loop)
+        apart, writes = varying | set(loop.carried), loop.body.find(ops.Write)
         shared: list[Op] = []
         for op in loop.body.ops:
-            reads = isinstance(op, ops.Load) and written.isdisjoint(self.aliases.read_by(op))
+            reads = isinstance(op, ops.Load) and not any(
+                self.aliases.may_alias_now(op.array, write.array) for write in writes
+            )
             if (op.pure or reads) and apart.isdisjoint(op.operands):
                 shared.append(op)
             else:
