@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value, number_of
 from ..ir.rewrite import Rewriter
@@ -33,5 +34,5 @@ class _Sharer(Rewriter):
         if isinstance(op, ops.Apply) and op.name == "div" and op.result not in self.exact:
             x, y = self.all(op.args)
             if any((op.args[1], outer.parent) in self.inverted for outer in (op, *op.ancestors())):
-                return [1 / y if number_of(x) == 1 else x * (1 / y)]
+                return [1 / y if number_of(x) == 1 else b.apply("strong_mul", x, 1 / y)]
         return super().visit(op)

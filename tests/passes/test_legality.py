@@ -82,3 +82,7 @@ def test_additions_to_an_argument_precede_an_exception():
             with pytest.raises(ValueError, match="stop"):
                 function(numbers(9), out, 5)
         np.testing.assert_allclose(found, expected)
+
+
+def test_a_quotient_of_zero_has_no_slope_in_a_tiny_divisor():
+    assert grad(lambda x, y: x / y, 1)(0.0, 1e-310) == 0
