@@ -1,4 +1,4 @@
-"""Print every figure in the docs, in about 40 minutes. Arguments go to the race."""
+"""Print every figure in the docs, in about an hour. Arguments go to the race."""
 
 import subprocess
 import sys
@@ -7,6 +7,9 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SCRIPTS = ["coverage_cost.py", "modes/run.py", "interfaces.py", "starts.py", "checkpointing.py"]
 
-for script, *arguments in [["race/race.py", *sys.argv[1:]], *([name] for name in SCRIPTS)]:
-    print(f"\n# {script}\n", flush=True)
+RACE = ["race/race.py", *sys.argv[1:]]
+FIELDS = [[*RACE, "--peers", "enzyme", "--workloads", x] for x in sorted(HERE.glob("race/fields*"))]
+
+for script, *arguments in [RACE, *FIELDS, *([name] for name in SCRIPTS)]:
+    print("\n#", script, *arguments, flush=True)
     subprocess.run([sys.executable, HERE / script, *arguments], check=True)
