@@ -73,6 +73,9 @@ def _call_outlined(
     name = builder.module.get_unique_name("enzyme_numba.body")
     callee = ll.Function(builder.module, convention.get_function_type(result_type, arg_types), name)
     callee.linkage = "internal"
+    # Or spilled vectors would straddle cache lines, and in some processes a page.
+    callee.attributes.alignstack = memory.CACHE_LINE
+    callee.attributes.add("noinline")
     inner = ll.IRBuilder(callee.append_basic_block())
     slots, *values = convention.decode_arguments(inner, arg_types, callee)
     emitter = _Emitter(context, inner, homes, inner.bitcast(slots, POINTER.as_pointer()))
