@@ -6,8 +6,8 @@ One copy of that array can stand in on the tape for any number of values made fr
 from __future__ import annotations
 
 from ..ir import ops
-from ..ir.core import ZERO, Function, Op, Value
-from ..ir.folding import arguments_of
+from ..ir.core import Function, Op, Value
+from ..ir.folding import unclamped
 from .aliasing import Aliases
 from .allocations import Allocations
 from .polynomials import Polynomial, literal
@@ -39,8 +39,7 @@ class WholeArrays:
 
     def cover(self, count: Value, lengths: list[Polynomial]) -> bool:
         """Strike out the length that differs from `count` only by a border."""
-        clamped = arguments_of(count, "max")
-        steps = self.polynomials[clamped[0] if clamped and clamped[1] is ZERO else count]
+        steps = self.polynomials[unclamped(count)]
         for length in lengths:
             if (border := (length - steps).number) is not None and 0 <= border <= _WIDEST_BORDER:
                 lengths.remove(length)

@@ -16,7 +16,7 @@ from ..analysis.ranges import Ranges, axes_of
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ONE, ZERO, AffineMap, Block, Op, Value, constant, number_of, undef
-from ..ir.folding import arguments_of
+from ..ir.folding import unclamped
 from ..ir.types import Type, is_reference
 
 _Length = list[Polynomial]  # The least of these.
@@ -120,8 +120,7 @@ class Tape:
     def _length(self, count: Value | None) -> _Length:
         if count is None:
             return [literal(0)]
-        clamped = arguments_of(count, "max")
-        return [self.ranges.polynomials[clamped[0] if clamped and clamped[1] is ZERO else count]]
+        return [self.ranges.polynomials[unclamped(count)]]
 
     def _allocate(self, site: _Site, element: Type, zeroed: bool = False) -> tuple[Value, Value]:
         """The cache as the forward sweep sees it, and as the reverse one does."""

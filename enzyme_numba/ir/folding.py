@@ -14,6 +14,7 @@ from . import ops
 from .core import (
     FALSE,
     TRUE,
+    ZERO,
     AffineMap,
     Constant,
     Op,
@@ -39,6 +40,12 @@ def arguments_of(value: Value, name: str) -> tuple[Value, ...]:
     """The operands of `value` if the primitive `name` computed it, and otherwise none."""
     op = value.owner
     return op.args if isinstance(op, ops.Apply) and op.name == name else ()
+
+
+def unclamped(length: Value) -> Value:
+    """`n` for `max(n, 0)`, and otherwise the length itself."""
+    clamped = arguments_of(length, "max")
+    return clamped[0] if clamped and clamped[1] is ZERO else length
 
 
 _COMMUTATIVE = {"add", "mul", "plus", "strong_mul", "and", "or", "xor", "min", "max", "eq", "ne"}

@@ -9,8 +9,8 @@ from ..analysis.escapes import escaping_arrays
 from ..analysis.fills import filling_nest, users_of_arrays
 from ..analysis.polynomials import Polynomial, Polynomials
 from ..ir import ops
-from ..ir.core import ZERO, Function, Op, Value
-from ..ir.folding import arguments_of
+from ..ir.core import Function, Op, Value
+from ..ir.folding import unclamped
 
 
 def trim_lifetimes(function: Function) -> Function:
@@ -51,8 +51,7 @@ def _predecessor(
         return isinstance(op, ops.Access) and of.indices(op) == of.indices(write)
 
     def lengths(source: ops.Alloc) -> list[Polynomial]:
-        clamped = (arguments_of(n, "max") for n in source.shape)
-        return [of[x[0] if x and x[1] is ZERO else n] for x, n in zip(clamped, source.shape)]
+        return [of[unclamped(length)] for length in source.shape]
 
     if not all(is_in_step(op) for op in users[allocation.result] if nest in op.ancestors()):
         return None
