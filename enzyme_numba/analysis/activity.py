@@ -59,7 +59,7 @@ class Activity:
             if is_float(target.type):
                 yield [source], [target]
         match op:
-            case ops.Apply(name="graft"):
+            case ops.Apply(name="graft" | "known"):
                 yield [op.args[1]], [op.result]
             case ops.Apply() if op.name not in PIECEWISE_CONSTANT:
                 yield self._nodes(op.args), self._nodes(op.results)

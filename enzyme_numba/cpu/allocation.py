@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import sys
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir as ll
 from numba.core import cgutils
@@ -15,6 +15,7 @@ from ..ir import ops
 from ..ir.core import Function, Op, number_of
 from ..ir.types import ScalarType, Type
 from .memory import (
+    BUFFER,
     CACHE_LINE,
     INDEX,
     POINTER,
@@ -30,13 +31,17 @@ from .memory import (
 from .scalars import LANE, LLVM, call
 
 OUT_OF_MEMORY = "Allocation failed (probably too large)."
-Home = Literal["stack", "reused", "pool", "shared pool", "heap"]
+Home = Literal["stack", "reused", "pool", "shared pool", "arena", "heap"]
 
 _MOST_ON_STACK = 256  # Elements in one buffer.
 _MOST_ELEMENTS = 1 << 56
 _HUGE_PAGE = 2 << 20
 _SMALLEST_POOL, _LARGEST_POOL = 1 << 10, 16 << 20
 _FEW_USERS = 4
+_STATE = ll.ArrayType(INDEX, 2)
+_POOL = POINTER.as_pointer(), _STATE.as_pointer()
+_ARENA, _MOST_IN_ARENA = 60 << 10, 7 << 10  # Bytes. Freeing 64 kB makes glibc tidy its heap.
+_PAGE, _STAGGER = 4096, 25 * CACHE_LINE
 
 
 def homes_of_buffers(function: Function) -> dict[Op, Home]:
@@ -60,7 +65,9 @@ def homes_of_buffers(function: Function) -> dict[Op, Home]:
             return "stack"
         if repeated and op.result not in escaping:
             return "reused"
-        return pool if repeated and op.result not in public else "heap"
+        if op.result in public:
+            return "heap"
+        return pool if repeated else "arena" if pool == "pool" else "heap"
 
     return {op: home(op) for op in function.body.find(ops.AllocBuffer)}
 
@@ -98,35 +105,75 @@ def reused(
     return make_buffer(builder, POINTER(None), builder.load(data))
 
 
+class Pool(NamedTuple):
+    """`slot` owns its current block. `state` is the bytes used and the bytes in all."""
+
+    slot: LLVM
+    state: LLVM
+
+    @staticmethod
+    def owned_by(builder: LLVM, slot: LLVM) -> Pool:
+        return Pool(slot, cgutils.alloca_once(builder, _STATE))  # Zeroed on entry.
+
+
 def on_heap(
     context: Any,
     builder: LLVM,
     element: Type,
     count: LLVM,
     zeroed: bool,
-    pool: LLVM | None,
-    is_private: bool,
+    home: Home,
+    pool: Pool | None,
+    number: int,
 ) -> LLVM:
-    """`pool` is the slot that owns the current block of this allocation's pool, if any."""
-    size = _bytes(builder, element, count)
-    if pool is not None:
-        state = cgutils.alloca_once(builder, ll.ArrayType(INDEX, 2))  # Zeroed on entry.
-        data = builder.call(
-            _take_from_pool(context, builder.module, is_private),
-            [pool, builder.bitcast(state, INDEX.as_pointer()), size],
-        )
-        meminfo = builder.load(pool)
-    elif isinstance(element, ScalarType):
-        meminfo = builder.call(_new_block(context, builder.module), [size])
+    """The arena is one pool for the small buffers that are made once. `number` counts buffers."""
+    size, module = _bytes(builder, element, count), builder.module
+    gap = INDEX((_PAGE // 2 + number * _STAGGER) % _PAGE)
+    if not isinstance(element, ScalarType):
+        meminfo = context.nrt.meminfo_alloc_dtor_unchecked(builder, size, release_all(module, 2))
+        cgutils.guard_memory_error(context, builder, meminfo, OUT_OF_MEMORY)
+        buffer, zeroed = make_buffer(builder, meminfo, context.nrt.meminfo_data(builder, meminfo)), True
+    elif pool is None:
+        buffer = builder.call(_staggered_block(context, module), [size, gap])
+    elif home == "arena":
+        buffer = builder.call(_take_from_arena(context, module), [*pool, size, gap])
     else:
-        meminfo = context.nrt.meminfo_alloc_dtor_unchecked(
-            builder, size, release_all(builder.module, 2)
-        )
-    cgutils.guard_memory_error(context, builder, meminfo, OUT_OF_MEMORY)
-    data = context.nrt.meminfo_data(builder, meminfo) if pool is None else data
-    if zeroed or not isinstance(element, ScalarType):
-        cgutils.memset(builder, data, size, 0)
-    return make_buffer(builder, meminfo, data)
+        take = _take_from_pool(context, module, is_private=home == "pool")
+        buffer = builder.call(take, [*pool, _rounded_up(builder, size, 32), INDEX(_SMALLEST_POOL)])
+    cgutils.guard_memory_error(context, builder, builder.extract_value(buffer, 0), OUT_OF_MEMORY)
+    if zeroed:
+        cgutils.memset(builder, builder.extract_value(buffer, 1), size, 0)
+    return buffer
+
+
+def _rounded_up(builder: LLVM, size: LLVM, unit: int) -> LLVM:
+    return builder.and_(builder.add(size, INDEX(unit - 1)), INDEX(-unit))
+
+
+def _staggered_block(context: Any, module: LLVM) -> LLVM:
+    """Large blocks tend to start at the same place in their pages, and a processor then takes a
+    load from one for a load of what it has just stored in another. So they start after a gap.
+    """
+
+    def body(builder: LLVM, size: LLVM, gap: LLVM) -> LLVM:
+        gap = builder.select(builder.icmp_unsigned(">", size, INDEX(_MOST_IN_ARENA)), gap, INDEX(0))
+        meminfo = builder.call(_new_block(context, module), [builder.add(size, gap)])
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, meminfo)):
+            builder.ret(BUFFER(None))
+        data = builder.gep(context.nrt.meminfo_data(builder, meminfo), [gap])
+        return make_buffer(builder, meminfo, data)
+
+    return helper(module, "enzyme_numba.staggered_block", BUFFER, [INDEX, INDEX], body)
+
+
+def _take_from_arena(context: Any, module: LLVM) -> LLVM:
+    def body(builder: LLVM, slot: LLVM, state: LLVM, size: LLVM, gap: LLVM) -> LLVM:
+        with builder.if_then(builder.icmp_unsigned(">", size, INDEX(_MOST_IN_ARENA))):
+            builder.ret(builder.call(_staggered_block(context, module), [size, gap]))
+        args = [slot, state, _rounded_up(builder, size, CACHE_LINE), INDEX(_ARENA)]
+        return builder.call(_take_from_pool(context, module, is_private=True), args)
+
+    return helper(module, "enzyme_numba.take_from_arena", BUFFER, [*_POOL, INDEX, INDEX], body)
 
 
 def _new_block(context: Any, module: LLVM) -> LLVM:
@@ -146,18 +193,13 @@ def _new_block(context: Any, module: LLVM) -> LLVM:
 
 
 def _take_from_pool(context: Any, module: LLVM, is_private: bool) -> LLVM:
-    """Returns the next free bytes of a block, and adds a reference to it. `state` is the bytes used
-    and the bytes in all. A block that has no users starts again, and one with many is followed by
-    one twice its size.
+    """Returns the next free bytes of a block, and adds a reference to it. A block that has no users
+    starts again, and one with many is followed by one twice its size.
     """
 
-    def body(builder: LLVM, slot: LLVM, state: LLVM, wanted: LLVM) -> LLVM:
-        used, capacity, users = (
-            state,
-            builder.gep(state, [INDEX(1)]),
-            cgutils.alloca_once_value(builder, INDEX(0)),
-        )
-        size = builder.and_(builder.add(wanted, INDEX(31)), INDEX(-32))
+    def body(builder: LLVM, slot: LLVM, state: LLVM, size: LLVM, smallest: LLVM) -> LLVM:
+        used, capacity = (cgutils.gep_inbounds(builder, state, 0, k) for k in range(2))
+        users = cgutils.alloca_once_value(builder, INDEX(0))
         with builder.if_then(cgutils.is_not_null(builder, builder.load(slot))):
             # The pool holds one reference itself.
             builder.store(builder.sub(references_to(builder, builder.load(slot)), INDEX(1)), users)
@@ -177,19 +219,20 @@ def _take_from_pool(context: Any, module: LLVM, is_private: bool) -> LLVM:
             several = call(
                 builder, "llvm.umin.i64", INDEX, [builder.mul(size, INDEX(7)), INDEX(_LARGEST_POOL)]
             )
-            least = builder.add(builder.add(size, several), INDEX(_SMALLEST_POOL))
+            least = call(builder, "llvm.umax.i64", INDEX, [builder.add(size, several), smallest])
             builder.store(call(builder, "llvm.umax.i64", INDEX, [next_size, least]), capacity)
             count_reference(builder, "decref", builder.load(slot))
             builder.store(builder.call(_new_block(context, module), [builder.load(capacity)]), slot)
             builder.store(INDEX(0), used)
             with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
-                builder.ret(POINTER(None))
+                builder.ret(BUFFER(None))
             if is_private:
                 mark_private(builder, builder.load(slot))
         count_reference(builder, "incref", builder.load(slot))
         start = builder.load(used)
         builder.store(builder.add(start, size), used)
-        return builder.gep(context.nrt.meminfo_data(builder, builder.load(slot)), [start])
+        data = builder.gep(context.nrt.meminfo_data(builder, builder.load(slot)), [start])
+        return make_buffer(builder, builder.load(slot), data)
 
-    arguments = [POINTER.as_pointer(), INDEX.as_pointer(), INDEX]
-    return helper(module, f"enzyme_numba.take_from_pool.{is_private}", POINTER, arguments, body)
+    name = f"enzyme_numba.take_from_pool.{is_private}"
+    return helper(module, name, BUFFER, [*_POOL, INDEX, INDEX], body)

@@ -7,8 +7,9 @@ whatever was in use when an exception was raised.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from functools import singledispatchmethod
+from functools import cached_property, singledispatchmethod
 from typing import Any
 
 from llvmlite import ir as ll
@@ -100,7 +101,7 @@ class _Emitter:
         self.values: dict[Value, LLVM] = {}
         self.owned: dict[Value, list[LLVM]] = {}
         self.slot_count = 0
-        self.homes = homes
+        self.homes, self.buffer_numbers = homes, itertools.count()
 
     def get(self, value: Value, lanes: int = 1) -> LLVM:
         if isinstance(value, Constant):
@@ -238,8 +239,17 @@ class _Emitter:
         what = self.context, self.builder, op.element, self.get(count), op.zeroed
         if home == "reused":
             return [allocation.reused(*what, self.new_slot())]
-        pool = None if home == "heap" else self.new_slot()
-        return [allocation.on_heap(*what, pool, is_private=home == "pool")]
+        pool = self.arena if home == "arena" else None if home == "heap" else self.new_pool()
+        return [allocation.on_heap(*what, home, pool, next(self.buffer_numbers))]
+
+    def new_pool(self) -> allocation.Pool:
+        with self.builder.goto_entry_block():
+            slot = self.new_slot()
+        return allocation.Pool.owned_by(self.builder, slot)
+
+    @cached_property
+    def arena(self) -> allocation.Pool:
+        return self.new_pool()
 
     @emit.register
     def _(self, op: ops.Address) -> Sequence[LLVM]:

@@ -18,7 +18,7 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ZERO, Block, Op, Value
 from ..ir.types import I64, ScalarType, is_reference
-from .min_cut import NEVER, Choice, values_to_recompute
+from ..analysis.min_cut import NEVER, Choice, values_to_recompute
 from .tape import Tape
 
 _COST_PER_BYTE = 1.5  # Of a trip through the tape for one loop, in additions.

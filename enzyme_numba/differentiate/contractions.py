@@ -7,6 +7,10 @@ from ..ir.core import Function, Op, Value
 from ..ir.folding import arguments_of
 
 
+def _is_element(value: Value) -> bool:
+    return isinstance(value.owner, ops.READS) and not isinstance(value.owner, ops.TableLoad)
+
+
 def contraction_products(function: Function) -> set[Op]:
     """Products of two different array elements that go straight into a sum."""
     summed: list[Value] = []
@@ -18,7 +22,7 @@ def contraction_products(function: Function) -> set[Op]:
     found: set[Op] = set()
     for term in summed:
         factors = set(arguments_of(term, "mul"))
-        if len(factors) == 2 and all(isinstance(x.owner, ops.READS) for x in factors):
+        if len(factors) == 2 and all(map(_is_element, factors)):
             assert isinstance(term.owner, Op)
             found.add(term.owner)
     return found

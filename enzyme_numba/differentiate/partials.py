@@ -57,7 +57,7 @@ define_partials("abs", lambda x, z: _sign(x))
 define_partials("copysign", lambda x, y, z: _sign(x) * apply("copysign", 1, y), None)
 define_partials("fmod", lambda x, y, z: 1, lambda x, y, z: -apply("rint", (x - z) / y))
 define_partials("nextafter", lambda x, y, z: 1, None)
-define_partials("graft", None, lambda x, y, z: 1)
+define_partials("graft known", None, lambda x, y, z: 1)
 
 define_partials("sqrt", lambda x, z: 0.5 / z)
 define_partials("cbrt", lambda x, z: 1 / (3 * z * z))

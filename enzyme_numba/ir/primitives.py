@@ -81,6 +81,8 @@ PRIMITIVES = {
     "detach": Primitive(1, "f", 0, lambda x: x),
     # The first operand, with the derivative of the second. None outlasts differentiation.
     "graft": Primitive(2, "f", 0),
+    # The same for two operands that are equal, so it holds for derivatives of any order.
+    "known": Primitive(2, "f", 0),
     # These two round down, as in Python, and give 0 for a zero divisor.
     "floordiv": Primitive(2, "iu", 16, operator.floordiv),
     "mod": Primitive(2, "iu", 16, operator.mod),

@@ -23,6 +23,14 @@ def isolate_extremes(
     return remove_dead_code(_Extremes(activity).rewrite(function))
 
 
+def use_known_values(function: Function) -> Function:
+    """After the last derivative, a search's own results spare computing the winner's again."""
+    for op in function.body.find(ops.Apply):
+        if op.name == "known":
+            Rewriter.replace(op, lambda: op.args[:1])
+    return function
+
+
 class _Extremes(Rewriter):
     def __init__(self, activity: Activity) -> None:
         super().__init__()
@@ -63,4 +71,6 @@ class _Extremes(Rewriter):
         winner, *results = b.for_loop(
             self[loop.count], body, [constant(-1), *detached(inits)], types=types
         )
-        return [*b.if_else(winner >= 0, again, lambda: inits), *results[len(inits) :]]
+        pairs = zip(results, b.if_else(winner >= 0, again, lambda: inits))
+        found = [b.apply("known", x, y) if is_float(x.type) else x for x, y in pairs]
+        return [*found, *results[len(inits) :]]

@@ -27,8 +27,9 @@ class _Level(NamedTuple):
     lets_checks_out: bool = False
 
 
-def _order_of_errors_matters(loop: Op) -> bool:
-    return any(
+def lets_checks_out(loop: Op) -> bool:
+    """Not if it could raise an error of the user's own first."""
+    return not any(
         isinstance(op, ops.Opaque | ops.Raise)
         and op.effects().raises
         and not getattr(op, "implicit", False)
@@ -50,7 +51,7 @@ class _Hoister(Rewriter):
         assert block.owner
         is_loop = bool(axes_of(block.owner))
         self.levels.append(
-            _Level(block.owner, is_loop and not _order_of_errors_matters(block.owner))
+            _Level(block.owner, is_loop and lets_checks_out(block.owner))
         )
         copy = super().region(block)
         self.levels.pop()

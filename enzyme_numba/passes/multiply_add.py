@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Function, Op, Value, constant
+from ..ir.core import Block, Function, Op, Value, constant
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
 from ..ir.types import is_float
@@ -54,26 +55,47 @@ class _MultiplyAdds(Rewriter):
 
         def body(index: Value, *carried: Value) -> Sequence[Value]:
             self.copies.update(zip(loop.body.args, (index, *carried[:kept])))
-            totals, waiting = list(carried[kept:]), dict(enumerate(loop.terms))
-            for op in loop.body.ops:
-                if isinstance(op, ops.For) and self.can_continue(op, loop):
-                    self.copies.update(zip(op.results, totals := [*self.summing(op, totals)]))
-                    waiting = {}
-                    continue
-                self.run([op])
-                # Added at once, a term frees its registers.
-                for k in [k for k, term in waiting.items() if term in op.results]:
-                    totals[k] = _sum(totals[k], self[waiting.pop(k)])
-            for k, term in waiting.items():
-                totals[k] = _sum(totals[k], self[term])
+            totals = self.adding(loop.body, dict(enumerate(loop.terms)), carried[kept:])
             return [*self.all(loop.updates), *totals]
 
         inits, types = [*self.all(loop.inits), *starts], [result.type for result in loop.results]
         return b.for_loop(self[loop.count], body, inits, loop.descending, types)
 
-    @staticmethod
-    def can_continue(inner: ops.For, outer: ops.For) -> bool:
-        """Whether it may add to the outer sums. In lanes, there are enough to hide the wait."""
-        uses = [x for x in outer.body.uses() if x in inner.results]
-        is_all = inner.results == outer.terms == tuple(uses) and not inner.inits
-        return is_all and uses[0].lanes > 1
+    def adding(self, block: Block, terms: dict[int, Value], sums: Sequence[Value]) -> list[Value]:
+        """Copy a block, and add each term to the sum in its place at once, which frees registers."""
+        totals, uses = list(sums), Counter(block.uses() if terms else ())
+        for op in block.ops:
+            own = {k: terms.pop(k) for k, term in list(terms.items()) if term in op.results}
+            only_here = len(own) == sum(uses[term] for term in {*own.values()}) > 0
+            if only_here and isinstance(op, ops.For) and _can_continue(op, own):
+                for k, total in zip(own, self.summing(op, [totals[k] for k in own])):
+                    totals[k] = total
+            elif only_here and isinstance(op, ops.If) and not op.rare:
+                totals = self.adding_in_arms(op, own, totals)
+            else:
+                self.run([op])
+                for k, term in own.items():
+                    totals[k] = _sum(totals[k], self[term])
+        for k, term in terms.items():
+            totals[k] = _sum(totals[k], self[term])
+        return totals
+
+    def adding_in_arms(self, op: ops.If, terms: dict[int, Value], sums: list[Value]) -> list[Value]:
+        """An arm that yields zero then does nothing."""
+
+        def arm(block: Block) -> Block:
+            def body() -> Sequence[Value]:
+                own = {k: block.yields[op.results.index(term)] for k, term in terms.items()}
+                totals = self.adding(block, own, sums)
+                return [*self.all(block.yields), *totals]
+
+            return b.region((), body)
+
+        found = b.emit(op.mapped(self.__getitem__, arm))
+        self.copies.update(zip(op.results, found))
+        return [*found[len(op.results) :]]
+
+
+def _can_continue(inner: ops.For, terms: dict[int, Value]) -> bool:
+    """Whether it may add to the outer sums. In lanes, there are enough to hide the wait."""
+    return inner.results == (*terms.values(),) and not inner.inits and inner.results[0].lanes > 1

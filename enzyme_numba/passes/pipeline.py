@@ -20,6 +20,7 @@ from .chunk_reductions import chunk_reductions
 from .collapse_generics import collapse_generics
 from .dead_code import remove_dead_code
 from .expand_scalars import expand_scalars
+from .extremes import use_known_values
 from .flatten import flatten
 from .forwarding import forward_memory
 from .fuse_generics import fuse_generics
@@ -44,6 +45,7 @@ from .small_arrays import carry_elements, unroll_small_generics
 from .speculation import speculate_products
 from .streaming import stream_stores
 from .sums import isolate_sums
+from .tables import tabulate_repeats
 from .threads import use_threads
 from .wide_casts import expand_wide_casts
 from .workspaces import try_workspaces
@@ -69,6 +71,8 @@ BEFORE_DIFFERENTIATION: list[Pass] = [
     form_accumulations,
     remove_dead_code,
     promote_accumulations,
+    tabulate_repeats,
+    remove_dead_code,
     privatise_scratch,
     try_workspaces,
     copy_old_values,
@@ -85,6 +89,7 @@ AFTER_DIFFERENTIATION: list[Pass] = [remove_dead_code, grow_in_chunks]
 
 TO_LOOPS: list[Pass] = [
     forget_snapshots,
+    use_known_values,
     remove_dead_code,
     collapse_generics,
     lower_add_to,

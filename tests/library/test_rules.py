@@ -52,7 +52,7 @@ def check(function, args, name, runner=native):
     assert_two_orders(derivatives, args, name)
 
 
-@pytest.mark.parametrize("name", [name for name in PARTIALS if name != "graft"])
+@pytest.mark.parametrize("name", [name for name in PARTIALS if name not in ("graft", "known")])
 def test_primitive(name):
     """Squared, so that a linear one has a Hessian too. A graft's slope is not that of its value."""
     args = (1.7,) if name == "acosh" else (0.7, 0.3, -0.4)[: PRIMITIVES[name].arity]

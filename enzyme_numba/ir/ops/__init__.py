@@ -21,6 +21,7 @@ from .arrays import (
     ScheduleAlloc,
     SnapshotStore,
     Store,
+    TableLoad,
     View,
     Write,
 )
@@ -112,6 +113,7 @@ __all__ = [
     "Shuffle",
     "SnapshotStore",
     "Store",
+    "TableLoad",
     "SubBuffer",
     "ThreadCount",
     "View",

@@ -172,6 +172,13 @@ class Load(Access):
 
 
 @dataclass(eq=False)
+class TableLoad(Load):
+    """Stands for arithmetic, so a product with it is no dot product, and keeps its strong zero."""
+
+    mnemonic = "table_load"
+
+
+@dataclass(eq=False)
 class Write(Access):
     value: Value
 

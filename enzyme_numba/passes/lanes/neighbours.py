@@ -39,14 +39,13 @@ class Row(NamedTuple):
         carried: Sequence[Value],
         lanes: int,
         is_first: bool,
-    ) -> list[Value]:
-        """Emit the one accumulation, or store if it `is_first`, and return what to carry."""
+    ) -> None:
+        """Emit the one accumulation, or store if it `is_first`."""
         total = amounts[0]
         for distance, previous in zip(self.overhangs, carried):
             total = added(total, shifted(previous, amounts[distance], distance, lanes))
         kind = ops.Store if is_first else ops.Accumulate
         b.emit(kind(array, tuple(at), total, steps=(*[ZERO] * len(at[1:]), ONE), lanes=lanes))
-        return [amounts[distance] for distance in self.overhangs]
 
     def finish(
         self, array: Value, after: Sequence[Value], carried: Sequence[Value], lanes: int

@@ -22,6 +22,7 @@ def in_lane(value: Value, lane: int) -> Value:
 
 def shifted(previous: Value, current: Value, by: int, lanes: int) -> Value:
     """`current`, moved up `by` lanes, with the last lanes of `previous` coming in below."""
+    previous = joined([previous] * (lanes // previous.lanes))
     return _permuted(previous, current, range(lanes - by, 2 * lanes - by), lanes)
 
 

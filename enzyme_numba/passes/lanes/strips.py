@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import islice
 
@@ -114,15 +114,28 @@ class _Strips(Rewriter):
         narrow, kept = self.plans[loop].widths[-1], len(loop.inits)
         done: Value = ZERO
         carried, sums = self.all(loop.inits), [zero(term.type) for term in loop.terms]
+        rows, whole = self.rows[loop], ZERO
+        overhangs = [zero(row.array.element_type) for row in rows for _ in row.overhangs]
         for lanes, is_masked in self.strips_of(loop):
             vectors = (limit - done + (narrow - 1) * is_masked) >> lanes.bit_length() - 1
-            skipped = (*carried, *(zero(term.type) for term in loop.terms))
+            state = [*carried, *overhangs]
+            skipped = (*state, *(zero(term.type) for term in loop.terms))
             strip = _Strip(self, loop, lanes, done, first, limit if is_masked else None)
-            found = b.if_else(vectors > 0, lambda: strip.emit(vectors, carried), lambda: skipped)
-            carried, sums, first = found[:kept], list(map(added, sums, found[kept:])), []
+            found = b.if_else(vectors > 0, lambda: strip.emit(vectors, state), lambda: skipped)
+            carried, overhangs, first = found[:kept], list(found[kept : len(state)]), []
+            sums = list(map(added, sums, found[len(state) :]))
             done += vectors * lanes
-            done = b.apply("min", done, limit) if is_masked else done
+            whole, done = (whole, b.apply("min", done, limit)) if is_masked else (done, done)
+        if overhangs:
+            b.if_else(whole > 0, lambda: self.finish_rows(loop, whole, iter(overhangs)))
         return [done, *carried, *(b.one(ops.Reduce(total, "add", narrow)) for total in sums)]
+
+    def finish_rows(self, loop: ops.For, done: Value, overhangs: Iterator[Value]) -> None:
+        """Only after the last strip, which would otherwise have to wait for these stores."""
+        for row in self.rows[loop]:
+            after = [x.emit(lambda a: done if a is loop.index else self[a]) for x in row.indices]
+            own = list(islice(overhangs, len(row.overhangs)))
+            row.finish(self[row.array], after, own, self.plans[loop].widths[-1])
 
     def strips_of(self, loop: ops.For) -> list[tuple[int, bool]]:
         """The lanes in each, and whether some of those may be idle."""
@@ -165,20 +178,19 @@ class _Strip:
         crowded = len(loop.terms) * lanes > _REGISTERS_FOR_SUMS * self.plan.widths[-1]
         self.lanes_of_sums = self.plan.widths[-1] if crowded else lanes
 
-    def emit(self, vectors: Value, inits: Sequence[Value]) -> Sequence[Value]:
+    def emit(self, vectors: Value, state: Sequence[Value]) -> Sequence[Value]:
+        """`state` is the carried values, then the last register of each amount that overhangs."""
+        narrow, kept = self.plan.widths[-1], len(self.loop.inits)
+        inits, overhangs = state[:kept], state[kept:]
         search = [*inits, constant(-1)] if self.plan.search else []
-        overhangs = [zero(row.array.element_type) for row in self.rows for _ in row.overhangs]
-        types = [value.scalar_type.with_lanes(self.lanes) for value in search + overhangs]
-        found = iter(b.for_loop(vectors, self.body, search + overhangs, types=types))
+        passing = [*overhangs] if self.rows else []
+        types = [x.scalar_type.with_lanes(self.lanes) for x in search]
+        types += [x.scalar_type.with_lanes(narrow) for x in passing]
+        found = iter(b.for_loop(vectors, self.body, search + passing, types=types))
         finalists = list(islice(found, len(search)))
-        self.widener.first = self.start + vectors * self.lanes
-        for row in self.rows:
-            after = [self.widener.in_first_lane(index) for index in row.indices]
-            row.finish(
-                self.outside[row.array], after, list(islice(found, len(row.overhangs))), self.lanes
-            )
+        overhangs = list(islice(found, len(passing))) or overhangs
         best = self.winner(self.plan.search, inits, finalists) if self.plan.search else []
-        return [*best, *(folded(x, self.lanes_of_sums, self.plan.widths[-1]) for x in found)]
+        return [*best, *overhangs, *(folded(x, self.lanes_of_sums, narrow) for x in found)]
 
     def body(self, index: Value, *carried: Value) -> Sequence[Value]:
         widener, rest, kept = self.widener, iter(carried), len(self.loop.inits)
@@ -195,9 +207,9 @@ class _Strip:
             }
             at = [widener.in_first_lane(index) for index in row.indices]
             previous = list(islice(rest, len(row.overhangs)))
-            updates += row.add(
-                widener[row.array], at, amounts, previous, self.lanes, row in self.first
-            )
+            row.add(widener[row.array], at, amounts, previous, self.lanes, row in self.first)
+            narrow = self.plan.widths[-1]
+            updates += (part(amounts[d], self.lanes - narrow, narrow) for d in row.overhangs)
         return [*updates, *(folded(term, self.lanes, self.lanes_of_sums) for term in found[kept:])]
 
     def winner(

@@ -142,6 +142,13 @@ class Widener(Rewriter):
         if op.optional:
             then, otherwise = (partial(self.inline, region) for region in op.regions)
             return b.if_else(b.any_lane(self.mask & condition), then, otherwise)
+        if not op.otherwise.ops:
+            mask, others = self.mask & condition, self.all(op.otherwise.yields)
+
+            def merged() -> Sequence[Value]:
+                return [b.select(condition, *x) for x in zip(self.masked(mask, op.then), others)]
+
+            return b.if_else(b.any_lane(mask), merged, lambda: others)
         both = arm(op.then, self.mask & condition), arm(op.otherwise, self.mask & ~condition)
         return [b.select(condition, x, y) for x, y in zip(*both)]
 
