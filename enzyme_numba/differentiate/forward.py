@@ -14,7 +14,7 @@ from ..ir.types import holds_floats, is_float, is_reference
 from .contractions import contraction_products
 from .custom_forward import value_by_rule
 from .duals import WithShadows, zeros_like
-from .partials import partial
+from .partials import is_square, partial
 from .rules import derive_tangents
 
 
@@ -96,6 +96,8 @@ class _Forward(WithShadows):
     def chain_rule(self, op: ops.Apply) -> Value:
         total: Value = zero(op.result.type)
         product = "mul" if op in self.exempt else "strong_mul"
+        if is_square(op):
+            return b.apply(product, self.dual(op.args[0]), self[op.args[0]] * 2)
         for k, tangent in enumerate(map(self.dual, op.args)):
             slope = (
                 None if is_zero(tangent) else partial(op.name, k, *self.all([*op.args, op.result]))

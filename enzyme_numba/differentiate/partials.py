@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from ..ir.builder import apply, if_else, select
 from ..ir.core import Value, constant
+from ..ir.ops import Apply
 from ..library.special import digamma
 
 Partial = Callable[..., Value | int]
@@ -24,6 +25,11 @@ def partial(name: str, operand: int, *operands_and_result: Value) -> Value | Non
     rule = PARTIALS[name][operand]
     found = rule(*operands_and_result) if rule else None
     return constant(found, operands_and_result[0].type) if isinstance(found, int) else found
+
+
+def is_square(op: Apply) -> bool:
+    """Its two partials make one, whose factor 2 can fold into a constant or leave a loop."""
+    return op.name == "mul" and op.args[0] is op.args[1]
 
 
 def _sign(x: Value) -> Value:

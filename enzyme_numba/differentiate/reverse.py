@@ -26,7 +26,7 @@ from .contractions import contraction_products
 from .custom_reverse import open_custom_calls
 from .duals import WithShadows, zeros_like
 from .grafts import remove_grafts
-from .partials import partial
+from .partials import is_square, partial
 from .recounts import recount_searches
 from .refilling import fills_of
 from .replay import plan_replay
@@ -249,6 +249,9 @@ def _twin(op: ops.Apply) -> Value:
 @adjoint_of.register
 def _apply(op: ops.Apply, sweep: ReverseSweep) -> None:
     product = "mul" if op in sweep.exempt else "strong_mul"
+    if is_square(op):
+        sweep.add_adjoint(op.args[0], b.apply(product, sweep.adjoint(op.result) * 2, op.args[0]))
+        return
     for k, arg in enumerate(op.args):
         slope = partial(op.name, k, *op.args, op.result) if sweep.activity.is_active(arg) else None
         if slope is not None and op.name in _TWINS and b.open_blocks()[-1] is not op.parent:

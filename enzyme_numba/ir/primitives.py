@@ -95,7 +95,7 @@ PRIMITIVES = {
     "xor": Primitive(2, "biu", 1, operator.xor),
     "not": Primitive(1, "biu", 1, lambda x: not x if isinstance(x, bool) else ~x),
     "shl": Primitive(2, "iu"),
-    "shr": Primitive(2, "iu"),
+    "shr": Primitive(2, "iu", 1, operator.rshift),
     "lt": Primitive(2, "biuf", 1, operator.lt, compares=True),
     "le": Primitive(2, "biuf", 1, operator.le, compares=True),
     "eq": Primitive(2, "biuf", 1, operator.eq, compares=True),

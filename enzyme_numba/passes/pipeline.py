@@ -30,6 +30,7 @@ from .idle_adjoints import skip_idle_adjoints
 from .jam import jam_loops
 from .lanes import vectorise
 from .lanes.batches import copy_initial_arrays
+from .lanes.totals import defer_totals
 from .lifetimes import trim_lifetimes
 from .loops import forget_snapshots, simplify_loops
 from .lower_add_to import lower_add_to
@@ -124,6 +125,7 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         remove_dead_code,
         skip_idle_adjoints,
         partial(vectorise, vector_bits=vector_bits),
+        defer_totals,
         remove_dead_code,
         speculate_products,
         expand_accumulations,

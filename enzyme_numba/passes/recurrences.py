@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
@@ -12,35 +13,33 @@ from ..analysis.polynomials import Polynomials
 from ..analysis.variation import Variation
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import Function, Op, Value
+from ..ir.core import Function, Op, Value, zero
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
 from ..ir.types import I64, is_float, is_reference
 from .loops import added
 
-_TILE = (
-    128  # Iterations at a time, so that what passes between the parts stays in the nearest cache.
-)
+_RING = 4  # Tiles in the buffers between the parts.
 _COST_OF_PASSING = 4
 _FEWEST_ITERATIONS = 32
 _LEAST_GAIN = 12
 
 
-def split_recurrences(function: Function, candidates: set[Op]) -> Function:
-    splitter = _Splitter(function)
+def split_recurrences(function: Function, candidates: set[Op], vector_bits: int) -> Function:
+    splitter = _Splitter(function, vector_bits)
     for loop in reversed(function.body.find(ops.For)):
         is_long = expected_count(loop) >= _FEWEST_ITERATIONS and not loop.parallel
         if loop in candidates and is_long and splitter.split_if_worth_it(loop):
-            splitter = _Splitter(function)
+            splitter = _Splitter(function, vector_bits)
     return function
 
 
-def split_off_shared_work(function: Function, batch: Variation) -> None:
+def split_off_shared_work(function: Function, batch: Variation, vector_bits: int) -> None:
     """What all items of a batch compute alike in an inner loop can run in lanes along that loop."""
     for loop in batch.loop.body.find(ops.For):
         is_masked = any(map(batch.diverges, [loop, *loop.up_to(batch.loop)[:-1]]))
         if not (is_masked or loop.short or loop.body.find(ops.Loop) or batch.is_uniform(loop)):
-            _Splitter(function).split_if_shared(loop, batch.varying)
+            _Splitter(function, vector_bits).split_if_shared(loop, batch.varying)
 
 
 class _Parts(NamedTuple):
@@ -83,8 +82,9 @@ def _shorten_sums(loop: ops.For) -> None:
 
 
 class _Splitter(Rewriter):
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, vector_bits: int) -> None:
         super().__init__()
+        self.tile = max(vector_bits // 32, 8)  # More would not fit the processor's queues at once.
         self.aliases = Aliases(function)
 
     def split_if_worth_it(self, loop: ops.For) -> bool:
@@ -190,39 +190,61 @@ class _Splitter(Rewriter):
         return early + [value for value in middle if value in last]
 
     def split(self, loop: ops.For, parts: _Parts, passed: Sequence[Value]) -> Sequence[Value]:
-        count = self[loop.count]
-        buffers = {value: b.alloc(value.type, [_TILE]) for value in passed}
+        count, kept = b.apply("max", self[loop.count], 0), len(loop.inits)
+        tiles = count >> self.tile.bit_length() - 1
 
-        def tile(number: Value, *carried: Value) -> Sequence[Value]:
-            start, ready = number * _TILE, list[Value]()
-            size = b.apply("min", count - start, _TILE)
+        def left_over(inits: Sequence[Value]) -> Sequence[Value]:
+            def body(k: Value, *carried: Value) -> Sequence[Value]:
+                return Rewriter().inline(loop.body, [tiles * self.tile + k, *carried])
 
-            def part(
-                own: Sequence[Op], inits: Sequence[Value], yields: Sequence[Value]
-            ) -> Sequence[Value]:
-                defined = [
-                    *loop.carried[: len(inits)],
-                    *(value for op in own for value in op.results),
-                ]
+            region = b.region([arg.type for arg in loop.body.args], body)
+            rest = count - tiles * self.tile
+            return b.emit(loop.but(inits=tuple(inits), body=region, count=rest, short=True))
 
-                def body(k: Value, *values: Value) -> Sequence[Value]:
-                    self.copies.update(zip(loop.body.args, (start + k, *values)))
-                    self.copies.update({value: b.load(buffers[value], k) for value in ready})
-                    self.run([*parts.again, *own])
-                    for value in filter(buffers.__contains__, defined):
-                        b.store(buffers[value], [k], self[value])
-                    return self.all(yields)
+        in_turn = left_over, partial(self.in_tiles, loop, parts, passed, tiles)
+        start, finish = in_turn if loop.descending else in_turn[::-1]
+        first = start(loop.inits)
+        last = finish(first[:kept])
+        return [*last[:kept], *map(added, first[kept:], last[kept:])]
 
-                found = b.for_loop(size, body, inits, loop.descending)
-                ready.extend(filter(buffers.__contains__, defined))
-                return found
+    def in_tiles(
+        self,
+        loop: ops.For,
+        parts: _Parts,
+        passed: Sequence[Value],
+        tiles: Value,
+        inits: Sequence[Value],
+    ) -> Sequence[Value]:
+        """Each part is a tile behind the one before, so the processor can overlap all three."""
+        buffers = {value: b.alloc(value.type, [_RING * self.tile]) for value in passed}
+        ready = list[Value]()
 
-            part(parts.before, (), ())
-            return [
-                *part(parts.recurrence, carried, loop.updates),
-                *part(parts.after, (), loop.terms),
-            ]
+        def part(
+            turn: Value, own: Sequence[Op], inits: Sequence[Value], yields: Sequence[Value]
+        ) -> Sequence[Value]:
+            defined = [*loop.carried[: len(inits)], *(x for op in own for x in op.results)]
+            start = (tiles - 1 - turn if loop.descending else turn) * self.tile
+            slot = (turn & _RING - 1) * self.tile
 
-        return b.for_loop(
-            (count + (_TILE - 1)) // _TILE, tile, self.all(loop.inits), loop.descending
-        )
+            def body(k: Value, *values: Value) -> Sequence[Value]:
+                self.copies.update(zip(loop.body.args, (start + k, *values)))
+                self.copies.update({value: b.load(buffers[value], slot + k) for value in ready})
+                self.run([*parts.again, *own])
+                for value in filter(buffers.__contains__, defined):
+                    b.store(buffers[value], [slot + k], self[value])
+                return self.all(yields)
+
+            found = b.if_else(
+                (turn >= 0) & (turn < tiles),
+                lambda: b.for_loop(self.tile, body, inits, loop.descending),
+                lambda: [*inits, *(zero(term.type) for term in yields[len(inits) :])],
+            )
+            ready.extend(filter(buffers.__contains__, defined))
+            return found
+
+        def step(turn: Value, *carried: Value) -> Sequence[Value]:
+            part(turn, parts.before, (), ())
+            updates = part(turn - 1, parts.recurrence, carried, loop.updates)
+            return [*updates, *part(turn - 2, parts.after, (), loop.terms)]
+
+        return b.for_loop(tiles + 2, step, inits)

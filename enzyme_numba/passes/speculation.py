@@ -31,8 +31,8 @@ def _is_strong(op: Op) -> bool:
 
 def _shared_factors(op: Op) -> list[Value]:
     """A product is exact if a factor is finite and not zero, which can be asked before the loop."""
-    is_wide = _is_strong(op) and op.result.lanes > 1
-    loop = next((x for x in op.ancestors() if isinstance(x, ops.Loop)), None) if is_wide else None
+    loops = (x for x in op.ancestors() if isinstance(x, ops.Loop))
+    loop = next(loops, None) if _is_strong(op) else None
     return [x for x in op.operands if x.lanes == 1 and not loop.encloses(x)] if loop else []
 
 

@@ -99,9 +99,10 @@ class _Strips(Rewriter):
         done, *found = b.if_else(
             is_long_enough, lambda: self.each_strip(loop, limit, first), lambda: skipped
         )
-        if strips[-1][1] and conditions is TRUE:
-            return found
-        carried, sums = found[:kept], found[kept:]
+        carried = found[:kept]
+        sums = [b.one(ops.Reduce(total, "add", plan.widths[-1])) for total in found[kept:]]
+        if (strips[-1][1] and conditions is TRUE) or done is count:
+            return [*carried, *sums]
 
         def left_over(index: Value, *values: Value) -> Sequence[Value]:
             return self.inline(loop.body, [done + index, *values])
@@ -110,7 +111,7 @@ class _Strips(Rewriter):
         return [*rest[:kept], *map(added, sums, rest[kept:])]
 
     def each_strip(self, loop: ops.For, limit: Value, first: list[Row]) -> Sequence[Value]:
-        """Returns how many iterations they did, and the loop's results for those."""
+        """Returns how many iterations they did, and the loop's results, with its sums in lanes."""
         narrow, kept = self.plans[loop].widths[-1], len(loop.inits)
         done: Value = ZERO
         carried, sums = self.all(loop.inits), [zero(term.type) for term in loop.terms]
@@ -128,7 +129,7 @@ class _Strips(Rewriter):
             whole, done = (whole, b.apply("min", done, limit)) if is_masked else (done, done)
         if overhangs:
             b.if_else(whole > 0, lambda: self.finish_rows(loop, whole, iter(overhangs)))
-        return [done, *carried, *(b.one(ops.Reduce(total, "add", narrow)) for total in sums)]
+        return [done, *carried, *sums]
 
     def finish_rows(self, loop: ops.For, done: Value, overhangs: Iterator[Value]) -> None:
         """Only after the last strip, which would otherwise have to wait for these stores."""
