@@ -111,7 +111,8 @@ def expand_accumulations(function: Function) -> Function:
     def terms(amount: Value) -> Sequence[Value]:
         """Added one by one, each product can fuse."""
         parts = arguments_of(amount, "plus") if use_count[amount] == 1 else ()
-        return parts if parts and all(arguments_of(x, "mul") for x in parts) else [amount]
+        found = [term for part in parts for term in terms(part)]
+        return found if found and all(arguments_of(x, "mul") for x in found) else [amount]
 
     for op in function.body.find(ops.Accumulate):
         with b.inserting(op.parent, op.parent.ops.index(op)):

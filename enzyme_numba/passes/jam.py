@@ -1,11 +1,12 @@
-"""Runs two iterations of a loop through its inner loops together, which makes a register tile.
+"""Runs a few iterations of a loop through its inner loops together, which makes a register tile.
 
-What both would load is then loaded once, and what both would add to is stored once.
+What all would load is then loaded once, and what all would add to is stored once.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
@@ -33,8 +34,14 @@ def jam_loops(function: Function, vector_bits: int) -> Function:
             nests = (_nest_of(loop, aliases) for loop in _loops_worth_jamming(hot, plan))
             nest = next((x for x in nests if x and hot in x.lags), None)
             if nest and all(x.loop not in y.loop.walk() for x, y in _both_ways(nest, chosen)):
-                chosen[nest.loop] = nest
+                chosen[nest.loop] = _deepened(nest, plan)
     return _Jammer(chosen).rewrite(function) if chosen else function
+
+
+def _deepened(nest: _Nest, plan: Plan) -> _Nest:
+    """Around the lanes, what iterations share comes from afar, and four repay their code."""
+    is_around = nest.loop in plan.variation.loop.ancestors()
+    return nest._replace(depth=4) if is_around and not any(nest.lags.values()) else nest
 
 
 def _both_ways(nest: _Nest, others: dict[Op, _Nest]) -> list[tuple[_Nest, _Nest]]:
@@ -92,14 +99,15 @@ def _loops_worth_jamming(hot: ops.Loop, plan: Plan) -> list[ops.For]:
 
 
 class _Nest(NamedTuple):
-    """The body of `loop` is `head`, `core` and `tail`. Only the two cores are interleaved."""
+    """The body of `loop` is `head`, `core` and `tail`. Only the cores are interleaved."""
 
     loop: ops.For
     head: list[Op]
     core: list[Op]
     tail: list[Op]
     early: list[int]  # The carried values that the head updates. Only the tail uses the others.
-    lags: dict[Op, int]  # The inner loops that both iterations can share.
+    lags: dict[Op, int]  # The inner loops that the iterations can share.
+    depth: int = 2
 
 
 def _nest_of(loop: ops.For, aliases: Aliases) -> _Nest | None:
@@ -141,30 +149,32 @@ class _Jammer(Rewriter):
     def jammed(self, nest: _Nest) -> Sequence[Value]:
         loop, kept = nest.loop, len(nest.loop.inits)
         count = b.apply("max", self[loop.count], 0)
-        odd = count & 1
+        odd = count & nest.depth - 1
 
-        def both(pair: Value, *carried: Value) -> Sequence[Value]:
-            lower = pair * 2 + (odd if loop.descending else 0)
-            return _Pair(nest, self.copies).iterations(lower, carried)
+        def together(group: Value, *carried: Value) -> Sequence[Value]:
+            lowest = group * nest.depth + (odd if loop.descending else 0)
+            return _Group(nest, self.copies).iterations(lowest, carried)
 
-        def last(_: Value, *carried: Value) -> Sequence[Value]:
-            return self.inline(loop.body, [odd - 1 if loop.descending else count - 1, *carried])
+        def last(k: Value, *carried: Value) -> Sequence[Value]:
+            return self.inline(loop.body, [k if loop.descending else count - odd + k, *carried])
 
-        most = b.for_loop(count >> 1, both, self.all(loop.inits), loop.descending)
+        groups = count >> nest.depth.bit_length() - 1
+        most = b.for_loop(groups, together, self.all(loop.inits), loop.descending)
         region = b.region((value.type for value in loop.body.args), last)
-        rest = b.emit(ops.For(most[:kept], region, count=odd, short=True))
+        rest = b.emit(ops.For(most[:kept], region, count=odd, descending=loop.descending, short=True))
         return [*rest[:kept], *map(added, most[kept:], rest[kept:])]
 
 
-class _Pair:
+class _Group:
     def __init__(self, nest: _Nest, outside: dict[Value, Value]) -> None:
         self.nest, self.polynomials = nest, Polynomials()
-        self.low, self.high = Rewriter(dict(outside)), Rewriter(dict(outside))
+        self.copiers = [Rewriter(dict(outside)) for _ in range(nest.depth)]
 
-    def iterations(self, lower: Value, carried: Sequence[Value]) -> Sequence[Value]:
-        loop, head, core, tail, early, _ = self.nest
-        self.low.copies[loop.index], self.high.copies[loop.index] = lower, lower + 1
-        in_turn, state = (self.low, self.high)[:: -1 if loop.descending else 1], list(carried)
+    def iterations(self, lowest: Value, carried: Sequence[Value]) -> Sequence[Value]:
+        loop, head, core, tail, early, *_ = self.nest
+        for k, copier in enumerate(self.copiers):
+            copier.copies[loop.index] = lowest + k
+        in_turn, state = self.copiers[:: -1 if loop.descending else 1], list(carried)
         for copier in in_turn:
             copier.copies.update((loop.carried[k], state[k]) for k in early)
             copier.run(head)
@@ -177,43 +187,47 @@ class _Pair:
             copier.copies.update((loop.carried[k], state[k]) for k in late)
             copier.run(tail)
             state = [copier[loop.updates[k]] if k in late else x for k, x in enumerate(state)]
-        return [*state, *map(added, self.low.all(loop.terms), self.high.all(loop.terms))]
+        return [*state, *(reduce(added, (x[term] for x in self.copiers)) for term in loop.terms)]
 
     def place(self, access: ops.Access) -> tuple[Value, Value, list[Polynomial]]:
         return access.array, access.mask, self.polynomials.indices(access)
 
     def together(self, some_ops: Sequence[Op]) -> None:
-        """Between the ops that they share, one goes first, so that fewer values are live."""
-        waiting: list[Op] = []
-        for op in some_ops:
-            if not (op in self.nest.lags or isinstance(op, ops.Load | ops.Accumulate)):
-                self.low.run([op])
-                waiting.append(op)
-                continue
-            self.high.run(waiting)
-            waiting = []
-            with b.located(op.location):
-                if isinstance(op, ops.For):
-                    self.share_loop(op, self.nest.lags[op])
-                elif not (isinstance(op, ops.Access) and self.share_access(op)):
-                    self.low.run([op])
-                    waiting.append(op)
-        self.high.run(waiting)
+        """Between the ops that they share, they take turns, so that fewer values are live."""
+        (first, *others), waiting = self.copiers, list[Op]()
 
-    def share_access(self, op: ops.Access) -> bool:
-        low, high = op.mapped(self.low.__getitem__), op.mapped(self.high.__getitem__)
-        if self.place(low) != self.place(high):
+        def catch_up() -> None:
+            for copier in others:
+                copier.run(waiting)
+            waiting.clear()
+
+        for op in some_ops:
+            if op in self.nest.lags or isinstance(op, ops.Load | ops.Accumulate):
+                catch_up()
+            with b.located(op.location):
+                if op in self.nest.lags and isinstance(op, ops.For):
+                    self.share_loop(op, self.nest.lags[op])
+                elif not (isinstance(op, ops.Load | ops.Accumulate) and self.share_access(op)):
+                    first.run([op])
+                    waiting.append(op)
+        catch_up()
+
+    def share_access(self, op: ops.Load | ops.Accumulate) -> bool:
+        first, *others = [op.mapped(copier.__getitem__) for copier in self.copiers]
+        if any(self.place(first) != self.place(other) for other in others):
             return False
-        if isinstance(low, ops.Accumulate) and isinstance(high, ops.Accumulate):
-            b.emit(low.but(value=added(low.value, high.value)))
-        else:
-            self.low.copies[op.result] = self.high.copies[op.result] = b.one(low)
+        if isinstance(op, ops.Accumulate):
+            b.emit(first.but(value=reduce(added, (x[op.value] for x in self.copiers))))
+            return True
+        found = b.one(first)
+        for copier in self.copiers:
+            copier.copies[op.result] = found
         return True
 
     def share_loop(self, inner: ops.For, lag: int) -> None:
         """Of a triangle's two rows, the longer has its first or its last iteration to itself."""
-        longer, shorter = (self.low, self.high)[:: -1 if lag < 0 else 1]
-        count = shorter[inner.count]
+        longer, *shorter = in_order = self.copiers[:: -1 if lag < 0 else 1]
+        count = shorter[0][inner.count]
 
         def alone() -> Sequence[Value]:
             body = b.region([I64], lambda k: longer.inline(inner.body, [k if lag > 0 else count]))
@@ -222,9 +236,10 @@ class _Pair:
 
         def shared() -> Sequence[Value]:
             def body(index: Value) -> Sequence[Value]:
-                longer.copies[inner.index], shorter.copies[inner.index] = index + (lag > 0), index
+                for copier in in_order:
+                    copier.copies[inner.index] = index + (lag > 0 and copier is longer)
                 self.together(inner.body.ops)
-                return [*longer.all(inner.terms), *shorter.all(inner.terms)]
+                return [term for copier in in_order for term in copier.all(inner.terms)]
 
             return b.emit(inner.but(count=count, body=b.region([I64], body)))
 
@@ -234,6 +249,8 @@ class _Pair:
             extra, sums = alone(), shared()
         else:
             sums, extra = shared(), alone()
-        own = sums[: len(inner.terms)]
-        longer.copies.update(zip(inner.results, own if extra is None else map(added, own, extra)))
-        shorter.copies.update(zip(inner.results, sums[len(inner.terms) :]))
+        rest = iter(sums)
+        for copier in in_order:
+            copier.copies.update((result, next(rest)) for result in inner.results)
+        if extra is not None:
+            longer.copies.update(zip(inner.results, [*map(added, sums, extra)]))

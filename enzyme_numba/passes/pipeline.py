@@ -35,6 +35,7 @@ from .lifetimes import trim_lifetimes
 from .loops import forget_snapshots, simplify_loops
 from .lower_add_to import lower_add_to
 from .lower_generics import lower_generics
+from .merge_branches import merge_branches
 from .multiply_add import form_multiply_adds
 from .old_values import copy_old_values
 from .prefetch import prefetch_rows
@@ -126,6 +127,7 @@ def for_cpu(vector_bits: int, parallel: bool = False) -> list[Pass]:
         skip_idle_adjoints,
         partial(vectorise, vector_bits=vector_bits),
         defer_totals,
+        merge_branches,
         remove_dead_code,
         speculate_products,
         expand_accumulations,
