@@ -1,6 +1,7 @@
 """Asks early for memory that is read in an order which hardware does not foresee.
 
 A reverse sweep takes rows last to first, but each from its start. A product goes down columns.
+And hardware stops at the end of each page, even in one long pass.
 """
 
 from __future__ import annotations
@@ -20,10 +21,14 @@ _TWO_LINES = 128
 
 def prefetch_rows(function: Function) -> Function:
     for sweep in function.body.find(ops.For):
-        if sweep.descending and not any(isinstance(op, ops.Loop) for op in sweep.ancestors()):
+        is_inner = any(isinstance(op, ops.Loop) for op in sweep.ancestors())
+        if sweep.descending and not is_inner:
             for op in _first_reads(sweep):
                 with b.inserting(op.parent, op.parent.ops.index(op)):
                     op.prefetch = (_distance(op.array),)
+        elif not (is_inner or sweep.body.find(ops.Loop)):
+            for op in _first_reads(sweep):
+                op.prefetch = (constant(_NEAREST),)
     for op in function.body.find(ops.Load):
         if _walks_down_columns(op):
             with b.inserting(op.parent, op.parent.ops.index(op)):

@@ -18,6 +18,7 @@ _COST_OF_A_MASKED_STORE = 24  # Before AVX-512, processors take them apart in mi
 # The largest that run in four registers at a time, and in two.
 _BODIES, _BODIES_AROUND_LOOPS = (12, 300), (40, 120)
 _MOST_SUMS = 8, 16  # Registers for them, out of 16 and out of the 32 of AVX-512.
+_MOST_BESIDE_LOOPS = 100  # In four registers, more work than this is mostly spills.
 _LEAN_BODY = 40  # With so little to load and store, it is one long chain.
 _WORK_FOR_A_GATHER = 6
 _LONG = 512  # A loop that stands alone matters only if it is long.
@@ -43,6 +44,8 @@ def widths_for(loop: ops.For, vector_bits: int) -> list[int]:
     small, medium = _BODIES_AROUND_LOOPS if loop.body.find(ops.Loop) else _BODIES
     is_lean = hottest <= _LEAN_BODY and len(loop.body.find(ops.Access)) <= 2
     registers = 4 if hottest <= small or is_lean else 2 if hottest <= medium else 1
+    own = sum(own_cost(op) for op in loop.body.ops)
+    registers = min(registers, 2) if own > _MOST_BESIDE_LOOPS else registers
     inner = [x for x in innermost_loops(loop) if x is not loop]
     if any(is_float(x.type) for op in inner for x in op.carried) and hottest <= medium:
         registers = 4  # Only other lanes can fill the waits of a recurrence.
