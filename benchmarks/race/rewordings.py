@@ -62,7 +62,9 @@ REWORDINGS = {
                 "for item in x:\n        if item > top:\n            top = item"
             )
         },
-        "NumPy": {"return log_sum_exp(x)": "return x.max() + np.log(np.exp(x - x.max()).sum())"},
+        "NumPy": {
+            "return log_sum_exp(x)": "top = x.max(); return top + np.log(np.exp(x - top).sum())"
+        },
     },
     "rk4": {
         "while": {

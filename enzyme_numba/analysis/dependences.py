@@ -9,10 +9,10 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Value
 from ..ir.rewrite import Rewriter
-from ..ir.types import BOOL, is_reference
+from ..ir.types import is_reference
 from .aliasing import Aliases
 from .escapes import base_of
-from .polynomials import Polynomial, Polynomials
+from .polynomials import Polynomial, Polynomials, is_flag
 from .ranges import Ranges
 
 
@@ -32,8 +32,7 @@ class Conditions:
             index.split(loop.index)[0] for op in accesses for index in polynomials.indices(op)
         )
         atoms = {atom for slope in slopes for atom in slope.atoms if not loop.encloses(atom)}
-        flags = (a for a in atoms if isinstance(a.owner, ops.Cast) and a.owner.value.type == BOOL)
-        return Conditions(unstretched=sorted(flags, key=hash))
+        return Conditions(unstretched=sorted(filter(is_flag, atoms), key=hash))
 
     def require_disjoint(self, first: Value, second: Value) -> None:
         if (first, second) not in self.disjoint and (second, first) not in self.disjoint:

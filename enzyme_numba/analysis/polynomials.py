@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ZERO, Value, number_of
-from ..ir.types import I64
+from ..ir.types import BOOL, I64
 
 Monomial = tuple[Value, ...]
 
@@ -48,6 +48,13 @@ class Polynomial:
         return None if any(self.terms) else self.terms.get((), 0)
 
     @property
+    def step(self) -> int | None:
+        """As the step of an index: its number, which is 1 for a broadcast that may also give 0."""
+        if len(self.terms) == 1 and all(len(m) == 1 and is_flag(m[0]) for m in self.terms):
+            return next(iter(self.terms.values()))
+        return self.number
+
+    @property
     def atoms(self) -> list[Value]:
         """Newest first, so that none is defined in terms of one before it."""
         return sorted(
@@ -71,6 +78,10 @@ class Polynomial:
         for monomial in sorted(filter(None, self.terms), key=lambda m: [*map(hash, reversed(m))]):
             total = total + b.product(map(value_of, monomial)) * self.terms[monomial]
         return total + self.terms.get((), 0)
+
+
+def is_flag(atom: Value) -> bool:
+    return isinstance(atom.owner, ops.Cast) and atom.owner.value.type == BOOL
 
 
 def _lifted(operand: Polynomial | int) -> Polynomial:

@@ -70,9 +70,9 @@ class Ranges:
             return [value]
         slope, rest = value.split(atom)
         simple = atom in _counts_around(atom) or isinstance(atom.owner, ops.Apply)
-        if slope.number is None or not simple:
+        if slope.step is None or any(map(op.encloses, slope.atoms)) or not simple:
             return [None]
-        options = self._bounds(atom, upper == (slope.number > 0), [])
+        options = self._bounds(atom, upper == (slope.step > 0), [])
         replaced = (slope * option[0] + rest for option in options if len(option) == 1)
         return [x for bound in replaced for x in self.bounds_outside(op, bound, upper)] or [None]
 

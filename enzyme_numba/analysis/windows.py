@@ -134,7 +134,7 @@ def reused_window(
         if not (stable and may_leave(nest)) or (isinstance(nest, ops.If) and has_loop):
             break
         for index, _ in axes_of(nest):
-            slopes = [polynomial.split(index)[0].number for polynomial in indices]
+            slopes = [polynomial.split(index)[0].step for polynomial in indices]
             own = {axis for axis, slope in enumerate(slopes) if slope != 0}
             if len(own) > 1 or not set(slopes) <= {-1, 0, 1}:
                 return best

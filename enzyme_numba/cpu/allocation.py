@@ -132,7 +132,10 @@ def on_heap(
     if not isinstance(element, ScalarType):
         meminfo = context.nrt.meminfo_alloc_dtor_unchecked(builder, size, release_all(module, 2))
         cgutils.guard_memory_error(context, builder, meminfo, OUT_OF_MEMORY)
-        buffer, zeroed = make_buffer(builder, meminfo, context.nrt.meminfo_data(builder, meminfo)), True
+        buffer, zeroed = (
+            make_buffer(builder, meminfo, context.nrt.meminfo_data(builder, meminfo)),
+            True,
+        )
     elif pool is None:
         buffer = builder.call(_staggered_block(context, module), [size, gap])
     elif home == "arena":

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..analysis.costs import own_cost
+from ..analysis.min_cut import NEVER, Choice, values_to_recompute
 from ..analysis.overwrites import Overwrites
 from ..analysis.ranges import Ranges, axes_of
 from ..analysis.sweeps import WholeArrays
@@ -18,7 +19,6 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ZERO, Block, Op, Value
 from ..ir.types import I64, ScalarType, is_reference
-from ..analysis.min_cut import NEVER, Choice, values_to_recompute
 from .tape import Tape
 
 _COST_PER_BYTE = 1.5  # Of a trip through the tape for one loop, in additions.

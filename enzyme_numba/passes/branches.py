@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.costs import own_cost, size
+from ..analysis.polynomials import Polynomials
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value
-from ..ir.rewrite import Rewriter
-from ..ir.types import I64, is_float
+from ..ir.rewrite import Recomputer, Rewriter
+from ..ir.types import I64, is_float, is_reference
 
 _MOST_WASTED = 12  # Less than a wrong guess by the processor costs.
 
@@ -32,6 +33,43 @@ def _only_branch(then: Block, otherwise: Block) -> ops.If | None:
     tests = then.ops[:-1]
     is_cheap = all(op.pure for op in tests) and sum(map(own_cost, tests)) <= _MOST_WASTED
     return inner if is_same and is_cheap and not inner.rare else None
+
+
+def _guarded_loop(condition: Value, then: Block, otherwise: Block) -> ops.For | None:
+    """One that would not run anyway if the condition failed, such as a `while` leaves."""
+    loops, test = [op for op in then.ops if not op.pure], condition.owner
+    if otherwise.ops or len(loops) != 1 or not isinstance(loop := loops[0], ops.For):
+        return None
+    if not (isinstance(test, ops.Apply) and test.name in ("lt", "le") and test.args[0].type == I64):
+        return None
+    untouched = dict(zip(loop.results, loop.inits))
+    pairs = zip(then.yields, otherwise.yields)
+    if any(is_reference(x.type) and untouched.get(x) is not y for x, y in pairs):
+        return None
+    of = Polynomials()
+    room = of[test.args[1]] - of[test.args[0]] + (test.name == "le")
+    return loop if of[loop.count] == room else None
+
+
+def _take_common_store(then: Block, otherwise: Block) -> ops.Store | None:
+    """If both end by setting one element, they yield its value instead. Returns the store."""
+    first, second = (arm.ops[-1] if arm.ops else None for arm in (then, otherwise))
+    if not (type(first) is ops.Store and type(second) is ops.Store and is_float(first.value.type)):
+        return None
+    of = Polynomials()
+    places = [(op.array, op.mask, op.lanes, of.indices(op)) for op in (first, second)]
+    if places[0] != places[1] or first.lanes > 1:
+        return None
+    outside = Recomputer(lambda value: value.block is not then)
+    if not all(map(outside.can_make, first.indices)) or then in (
+        first.array.block,
+        first.mask.block,
+    ):
+        return None
+    for arm, store in ((then, first), (otherwise, second)):
+        arm.ops.pop()
+        arm.yields += (store.value,)
+    return first.but(indices=outside.all(first.indices))
 
 
 def _is_steady(op: ops.If) -> bool:
@@ -59,11 +97,23 @@ class _Branches(Rewriter):
             return super().visit(op)
         condition = self[op.condition]
         arms = [self.arm(op, region, known) for region, known in zip(op.regions, (TRUE, FALSE))]
+        if (store := _take_common_store(*arms)) is not None:
+            *results, value = self.choose(op, condition, arms)
+            b.emit(store.but(value=value))
+            return results
+        return self.choose(op, condition, arms)
+
+    def choose(self, op: ops.If, condition: Value, arms: Sequence[Block]) -> Sequence[Value]:
         is_cheap = sum(map(size, arms)) <= _MOST_WASTED
         if all(map(_can_always_run, arms)) and (is_cheap or _is_steady(op)):
             start = len((block := b.open_blocks()[-1]).ops)
             both = [_Speculator(c).inline(arm) for c, arm in zip((condition, ~condition), arms)]
             return [_factored(condition, x, y, block.ops[start:]) for x, y in zip(*both)]
+        if (loop := _guarded_loop(condition, *arms)) is not None:
+            untouched = dict(zip(loop.results, loop.inits))
+            same = [untouched.get(x) is y for x, y in zip(arms[0].yields, arms[1].yields)]
+            found = zip(same, Rewriter().inline(arms[0]), arms[1].yields)
+            return [x if is_same else b.select(condition, x, y) for is_same, x, y in found]
         if (inner := _only_branch(*arms)) is not None:
             copier = Rewriter()
             copier.run(arms[0].ops[:-1])

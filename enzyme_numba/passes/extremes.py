@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.activity import Activity
-from ..analysis.extremes import Search, search_in
+from ..analysis.extremes import Search, any_search_in
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value, constant
@@ -37,7 +37,8 @@ class _Extremes(Rewriter):
         self.activity = activity
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if isinstance(op, ops.For) and (search := search_in(op)) and self.is_worth_it(op, search):
+        search = any_search_in(op) if isinstance(op, ops.For) else None
+        if isinstance(op, ops.For) and search and self.is_worth_it(op, search):
             return self.isolated(op, search)
         return super().visit(op)
 
@@ -58,7 +59,8 @@ class _Extremes(Rewriter):
             terms = self.inline(loop.body, [index, *carried])[len(carried) :]
             candidates, args = detached(self.all(search.candidates)), search.test.args
             pair = {loop.carried[search.place]: carried[search.place]}
-            better = b.apply("lt", *(pair.get(arg, candidates[search.place]) for arg in args))
+            test = b.apply(search.test.name, *(pair.get(x, candidates[search.place]) for x in args))
+            better = test if search.replaces else ~test
             choices = zip((index, *candidates), (winner, *carried))
             return [*(b.select(better, new, old) for new, old in choices), *terms]
 

@@ -79,6 +79,8 @@ class _Forwarder(Rewriter):
         known, copy = self.known.get(cell), op.mapped(self.__getitem__)
         if isinstance(copy, ops.Load) and known is not None:
             return [known]
+        if type(copy) is ops.Store and known is copy.value:
+            return ()
         is_zeroed = isinstance(known, Constant) and cell.array.block is op.parent
         is_fresh = cell in self.unread or (is_zeroed and type(cell.array.owner) is ops.Alloc)
         if isinstance(copy, ops.Accumulate) and known is not None and is_fresh:

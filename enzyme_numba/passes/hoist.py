@@ -50,9 +50,7 @@ class _Hoister(Rewriter):
     def region(self, block: Block) -> Block:
         assert block.owner
         is_loop = bool(axes_of(block.owner))
-        self.levels.append(
-            _Level(block.owner, is_loop and lets_checks_out(block.owner))
-        )
+        self.levels.append(_Level(block.owner, is_loop and lets_checks_out(block.owner)))
         copy = super().region(block)
         self.levels.pop()
         return copy

@@ -12,6 +12,7 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Constant, Function, Op, Value, is_zero, zero
 from ..ir.rewrite import Rewriter
+from ..ir.types import is_float
 
 _LEAST_SAVED = 10
 
@@ -41,6 +42,8 @@ def _is_idle(op: Op, zeros: set[Value]) -> bool:
         return op.value in zeros and not _has_neighbours(op)
     if isinstance(op, ops.Select):
         arms: Sequence[Value] = (op.if_true, op.if_false)
+    elif type(op) is ops.Cast:
+        arms = (op.value,) if is_float(op.type) else ()
     elif isinstance(op, ops.Apply) and op.name in ("plus", "neg"):
         arms = op.args
     elif isinstance(op, ops.Apply) and op.name == "mul":

@@ -161,7 +161,9 @@ class _Jammer(Rewriter):
         groups = count >> nest.depth.bit_length() - 1
         most = b.for_loop(groups, together, self.all(loop.inits), loop.descending)
         region = b.region((value.type for value in loop.body.args), last)
-        rest = b.emit(ops.For(most[:kept], region, count=odd, descending=loop.descending, short=True))
+        rest = b.emit(
+            ops.For(most[:kept], region, count=odd, descending=loop.descending, short=True)
+        )
         return [*rest[:kept], *map(added, most[kept:], rest[kept:])]
 
 

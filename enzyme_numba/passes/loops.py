@@ -60,6 +60,21 @@ def _reads_table(loop: ops.For, count: int) -> bool:
     )
 
 
+def _twins(loop: ops.Loop) -> dict[int, int]:
+    """By position, the carried values that another can stand for.
+
+    A `while` loop hands on each variable twice: to its next iteration, and to the code after it.
+    """
+    if not isinstance(loop, ops.While):
+        return {}
+    used, first = set(loop.body.uses()), dict[Value, int]()
+    unused = [k for k, value in enumerate(loop.carried) if value not in used]
+    for k in sorted(range(len(loop.inits)), key=unused.__contains__):
+        first.setdefault(loop.updates[k], k)
+    pairs = ((k, first[loop.updates[k]]) for k in unused)
+    return {k: j for k, j in pairs if k != j and loop.carried[k].type == loop.carried[j].type}
+
+
 class _Loops(Rewriter):
     def __init__(self) -> None:
         super().__init__()
@@ -124,6 +139,11 @@ class _Loops(Rewriter):
         ):
             return None
         room = self.polynomials[test.args[1]] - self.polynomials[test.args[0]] - (test.name == "lt")
+        for k, step in self.steps(op).items():
+            slope, rest = room.split(op.carried[k])
+            room = rest + slope * (
+                self.polynomials[op.inits[k]] + self.polynomials[op.index] * step
+            )
         slope, rest = room.split(op.index)
         if slope.number is None or slope.number >= 0 or any(map(op.encloses, rest.atoms)):
             return None
@@ -137,13 +157,14 @@ class _Loops(Rewriter):
             for k, (init, carried, update) in enumerate(zip(op.inits, op.carried, op.updates))
             if update in (init, carried) or is_undef(update)
         }
-        kept = [k for k in range(len(inits)) if k not in steps and k not in unchanged]
+        twins = {k: j for k, j in _twins(op).items() if {k, j}.isdisjoint({*steps, *unchanged})}
+        kept = [k for k in range(len(inits)) if k not in {*steps, *unchanged, *twins}]
 
         def all_carried(done: Value, values: Sequence[Value]) -> list[Value]:
             known = {k: inits[k] + done * step for k, step in steps.items()} | dict(
                 zip(kept, values)
             )
-            return [known.get(k, init) for k, init in enumerate(inits)]
+            return [known.get(twins.get(k, k), init) for k, init in enumerate(inits)]
 
         def body(index: Value, *values: Value) -> Sequence[Value]:
             found = self.inline(op.body, [index, *all_carried(index, values)])

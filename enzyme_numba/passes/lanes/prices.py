@@ -51,6 +51,8 @@ def widths_for(loop: ops.For, vector_bits: int) -> list[int]:
         registers = 4  # Only other lanes can fill the waits of a recurrence.
     if any(len(op.results) * registers > _MOST_SUMS[vector_bits == 512] for op in inner):
         registers = min(registers, 2)
+    if floats.count(64) * 3 > floats.count(32) > 0:  # Doubles then take two registers each.
+        registers = max(registers // 2, 1)
     return [lanes * registers, lanes] if registers > 1 else [lanes]
 
 
