@@ -9,6 +9,7 @@ from enzyme_numba.ir.types import ArrayType
 from enzyme_numba.passes import pipeline
 from enzyme_numba.passes.accumulations import expand_accumulations
 from enzyme_numba.passes.expand_scalars import expand_scalars
+from enzyme_numba.passes.extremes import use_known_values
 from enzyme_numba.passes.flatten import flatten
 from enzyme_numba.passes.lower_add_to import lower_add_to
 from enzyme_numba.passes.lower_generics import lower_generics
@@ -17,6 +18,7 @@ from enzyme_numba.passes.multiply_add import form_multiply_adds
 # The first makes a copy, so the function that is run stays as it was.
 LOWERING = [
     lower_add_to,
+    use_known_values,
     lower_generics,
     expand_accumulations,
     flatten,

@@ -40,7 +40,7 @@ _SMALLEST_POOL, _LARGEST_POOL = 1 << 10, 16 << 20
 _FEW_USERS = 4
 _STATE = ll.ArrayType(INDEX, 2)
 _POOL = POINTER.as_pointer(), _STATE.as_pointer()
-_ARENA, _MOST_IN_ARENA = 60 << 10, 7 << 10  # Bytes. Freeing 64 kB makes glibc tidy its heap.
+_ARENA, _MOST_IN_ARENA = 16 << 10, 6 << 10  # Bytes.
 _PAGE, _STAGGER = 4096, 25 * CACHE_LINE
 
 

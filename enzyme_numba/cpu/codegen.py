@@ -79,7 +79,9 @@ def _call_outlined(
     callee.attributes.add("noinline")
     inner = ll.IRBuilder(callee.append_basic_block())
     slots, *values = convention.decode_arguments(inner, arg_types, callee)
-    emitter = _Emitter(context, inner, homes, inner.bitcast(slots, POINTER.as_pointer()))
+    with inner.goto_entry_block():
+        slots = inner.bitcast(slots, POINTER.as_pointer())
+    emitter = _Emitter(context, inner, homes, slots)
     body(emitter, *values)
 
     table = cgutils.alloca_once(builder, ll.ArrayType(POINTER, emitter.slot_count), zfill=True)

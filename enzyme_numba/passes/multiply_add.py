@@ -62,7 +62,7 @@ class _MultiplyAdds(Rewriter):
         return b.for_loop(self[loop.count], body, inits, loop.descending, types)
 
     def adding(self, block: Block, terms: dict[int, Value], sums: Sequence[Value]) -> list[Value]:
-        """Copy a block, and add each term to the sum in its place at once, which frees registers."""
+        """Copy a block, and add each term to its sum at once, which frees registers."""
         totals, uses = list(sums), Counter(block.uses() if terms else ())
         for op in block.ops:
             own = {k: terms.pop(k) for k, term in list(terms.items()) if term in op.results}
@@ -82,18 +82,19 @@ class _MultiplyAdds(Rewriter):
 
     def adding_in_arms(self, op: ops.If, terms: dict[int, Value], sums: list[Value]) -> list[Value]:
         """An arm that yields zero then does nothing."""
+        others = [k for k, result in enumerate(op.results) if result not in terms.values()]
 
         def arm(block: Block) -> Block:
             def body() -> Sequence[Value]:
                 own = {k: block.yields[op.results.index(term)] for k, term in terms.items()}
                 totals = self.adding(block, own, sums)
-                return [*self.all(block.yields), *totals]
+                return [*(self[block.yields[k]] for k in others), *totals]
 
             return b.region((), body)
 
         found = b.emit(op.mapped(self.__getitem__, arm))
-        self.copies.update(zip(op.results, found))
-        return [*found[len(op.results) :]]
+        self.copies.update(zip((op.results[k] for k in others), found))
+        return [*found[len(others) :]]
 
 
 def _can_continue(inner: ops.For, terms: dict[int, Value]) -> bool:

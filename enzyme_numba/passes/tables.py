@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import emit_runs, own_cost
@@ -81,7 +82,7 @@ def _use_instead(old: Sequence[Value], position: int, new: Callable[[], Sequence
         region.yields = tuple(found.get(value, value) for value in region.yields)
 
 
-def _before(nest: Op) -> b.setting:
+def _before(nest: Op) -> AbstractContextManager[None]:
     return b.inserting(nest.parent, nest.parent.ops.index(nest))
 
 
@@ -89,17 +90,18 @@ def _before(nest: Op) -> b.setting:
 
 
 def _tabulate_by_index(nest: ops.Loop, aliases: Aliases) -> bool:
-    ranges, axes, changed = Ranges(), dict[Value, set[Op]](), False
+    ranges, axes, changed = Ranges(), dict[Value, set[Value]](), False
     for loop in _rectangular_loops(nest.body, nest):
-        axes[loop.index], work = {loop}, []
+        axes[loop.index], work = {loop.index}, []
         for op in loop.body.ops:
             inside = [*filter(nest.encloses, op.operands)]
-            if inside and all(x in axes for x in inside) and _is_steady(op, nest, aliases):
-                if not isinstance(op, ops.Load) or _is_linear(op, nest, ranges):
-                    axes[op.result] = set().union(*(axes[x] for x in inside))
-                    work += [op] * _fits_in_an_array(axes[op.result], loop, ranges)
+            follows = inside and all(x in axes for x in inside) and _is_steady(op, nest, aliases)
+            if follows and (not isinstance(op, ops.Load) or _is_linear(op, nest, ranges)):
+                axes[op.result] = set().union(*(axes[x] for x in inside))
+                work += [op] * _fits_in_an_array(axes[op.result], loop, ranges)
         for value in _worth_keeping(work, _IN_ORDER, _GAIN_IN_ORDER):
-            loops = [x for x in (loop, *loop.ancestors()) if x in axes[value]][::-1]
+            around = (x for x in (loop, *loop.ancestors()) if isinstance(x, ops.For))
+            loops = [x for x in around if x.index in axes[value]][::-1]
             _keep_by_index(value, loops, nest, ranges)
             changed = True
     return changed
@@ -121,14 +123,12 @@ def _is_linear(read: ops.Load, nest: Op, ranges: Ranges) -> bool:
     )
 
 
-def _fits_in_an_array(loops: set[Op], innermost: ops.For, ranges: Ranges) -> bool:
-    """Whether some array has an axis for each. A table of all pairs could outgrow memory."""
-    wanted = {loop.regions[0].args[0] for loop in loops}
+def _fits_in_an_array(wanted: set[Value], innermost: ops.For, ranges: Ranges) -> bool:
+    """Whether some array has an axis for each index. A table of all pairs could outgrow memory."""
     for access in (op for op in innermost.body.ops if isinstance(op, ops.Access)):
         own = (wanted.intersection(x.atoms) for x in ranges.polynomials.indices(access))
-        linear = all(isinstance(x.owner, Block) for x in wanted)
-        if linear and wanted <= {x for atoms in own if len(atoms) == 1 for x in atoms}:
-            return access.mask is TRUE
+        if access.mask is TRUE and wanted <= {x for atoms in own if len(atoms) == 1 for x in atoms}:
+            return True
     return False
 
 
@@ -142,10 +142,11 @@ def _sources(value: Value, nest: Op) -> Iterator[ops.Load]:
             waiting += new
 
 
-def _keep_by_index(value: Value, loops: Sequence[Op], nest: ops.Loop, ranges: Ranges) -> None:
+def _keep_by_index(value: Value, loops: Sequence[ops.For], nest: ops.Loop, ranges: Ranges) -> None:
     """Where an element is out of bounds the table stays unset, since the nest raises first."""
-    assert isinstance(op := value.owner, Op)
-    indices, counts = zip(*((x.index, x.count) for x in loops if isinstance(x, ops.For)))
+    op = value.owner
+    assert isinstance(op, Op)
+    indices, counts = zip(*((x.index, x.count) for x in loops))
     with _before(nest), b.located(op.location):
         tests = [x.count > 0 for x in op.up_to(nest) if isinstance(x, ops.For)]
         for read in _sources(value, nest):
@@ -171,31 +172,29 @@ def _keep_by_index(value: Value, loops: Sequence[Op], nest: ops.Loop, ranges: Ra
 def _tabulate_by_row(nest: ops.Loop, aliases: Aliases) -> bool:
     changed = False
     for block in [*nest.body.blocks()]:
-        for (array, key), reads in _rows_read_in(block, nest, aliases).items():
+        for reads in _rows_read_in(block, nest, aliases):
             known, work = set[Value](), list[Op]()
             for op in block.ops:
                 inside = {*filter(nest.encloses, op.operands)}
-                if op in reads or (op.pure and inside and inside <= known):
-                    if _is_steady(op, nest, aliases):
-                        known.add(op.result)
-                        work.append(op)
+                follows = op.pure and inside and inside <= known and _is_steady(op, nest, aliases)
+                if follows or op in reads:
+                    known.add(op.result)
+                    work.append(op)
             if kept := _worth_keeping(work, _GATHERED, _GAIN_GATHERED):
-                _keep_by_row(kept, reads, key, nest)
+                _keep_by_row(kept, reads, nest)
                 changed = True
     return changed
 
 
-def _rows_read_in(
-    block: Block, nest: ops.Loop, aliases: Aliases
-) -> dict[tuple[Value, Value], list[ops.Load]]:
-    """By their array and their row, the reads whose other indices are fixed."""
+def _rows_read_in(block: Block, nest: ops.Loop, aliases: Aliases) -> list[list[ops.Load]]:
+    """For each row of an array, the reads whose other indices are fixed."""
     rows = defaultdict(list)
     for op in block.ops:
         if type(op) is ops.Load and op.indices and _is_steady(op, nest, aliases):
             key, *others = op.indices
             if _is_picked_by_data(key, nest) and not any(map(nest.encloses, others)):
                 rows[op.array, key].append(op)
-    return rows
+    return [*rows.values()]
 
 
 def _is_picked_by_data(index: Value, nest: Op) -> bool:
@@ -206,7 +205,7 @@ def _is_picked_by_data(index: Value, nest: Op) -> bool:
     return isinstance(op, ops.Load) and nest.encloses(index)
 
 
-def _keep_by_row(kept: Sequence[Value], reads: Sequence[ops.Load], key: Value, nest: Op) -> None:
+def _keep_by_row(kept: Sequence[Value], reads: Sequence[ops.Load], nest: Op) -> None:
     """If there are too many rows for the uses, the table is empty and the work stays as it was."""
 
     def computed(row: Value) -> list[Value]:
@@ -215,7 +214,7 @@ def _keep_by_row(kept: Sequence[Value], reads: Sequence[ops.Load], key: Value, n
         return [*values.all(kept)]
 
     first, types = reads[0], [*dict.fromkeys(x.type for x in kept)]
-    groups = [[x for x in kept if x.type == type_] for type_ in types]
+    key, groups = first.indices[0], [[x for x in kept if x.type == type_] for type_ in types]
     with _before(nest), b.located(first.location):
         rows, *lengths = b.shape_of(first.array)
         used = b.cast(rows, F64) * _USES_PER_ROW <= emit_runs(first, nest, lambda x: x)

@@ -77,6 +77,9 @@ class _Statements(Expressions):
             self.scratch: loops * 0.25,
             self.compaction: loops * 0.05,
             self.recurrence: loops * 0.25,
+            self.counted_while: loops * 0.2,
+            self.repeated_work: loops * 0.3,
+            self.sweep: loops * 0.3,
             self.stencil: loops * 0.25,
             self.contraction: loops * 0.4,
             self.recurrent_layer: 2 * (not inside),
@@ -210,6 +213,23 @@ class _Statements(Expressions):
         inner.indices.append(Index(count, f"({limit} + 1)"))
         return [*start, f"{count} = 0", header, *_indented(step), *self.block(inner, 2)]
 
+    def counted_while(self, scope):
+        if not scope.assignable:
+            return None
+        length = self.pick(self.shape(scope))
+        index, stride = Index(self.name("c"), length), self.pick([1, 1, 1, 2])
+        start, test, step = self.pick(
+            [
+                (self.pick("001k"), f"< {length}", "+="),
+                (f"{length} - 1", self.pick([">= 0", "> 0"]), "-="),
+            ]
+        )
+        inner = scope.looping(index)
+        body = [*(self.add_to_sum(inner) or []), *(self.store(inner) or []), *self.assign(inner)]
+        lines = self.nest([f"while {index.name} {test}:"], [*body, f"{index.name} {step} {stride}"])
+        after = f"{scope.assignable[0]} += 0.01 * {index.name}"
+        return [f"{index.name} = {start}", *lines, *[after] * self.chance(0.3)]
+
     def search(self, scope):
         header, index = self.header(scope)
         inner, best, place = scope.looping(index), self.name("best"), self.name("at")
@@ -218,7 +238,9 @@ class _Statements(Expressions):
         body += self.new_float(inner)
         candidate, least = inner.floats[-1], self.chance(0.5)
         test = f"{candidate} {'<' if least else '>'}{self.pick(['', '', '='])} {best}"
-        if self.chance(0.6):
+        if self.chance(0.15):
+            body += [f"if {test}:", "    continue", f"{best} = {candidate}"]
+        elif self.chance(0.6):
             body += [f"if {test}:", f"    {best} = {candidate}", f"    {place} = {index.name}"]
         else:
             pair = ", ".join(self.random.sample([best, candidate], 2))
@@ -285,6 +307,44 @@ class _Statements(Expressions):
         use = self.pick([self.add_to_sum, self.store])(inner) or []
         body = self.pick([[step, *costly, *use], [*costly, *use, step]])
         return [*start, *self.nest([header], body)]
+
+    def repeated_work(self, scope):
+        """Costly work that only an inner loop changes, or only the row that `where` picks."""
+        if not scope.assignable:
+            return None
+        (outer, step), (header, index) = self.header(scope), self.header(scope, "n")
+        steady, name = scope.looping(index), self.name("t")
+        steady.floats = steady.floats[:1]
+        row = f"m[where[{index.name}], {self.pick(['0', '0', '-1', '1'])}]"
+        costly = f"math.sin({row}) * math.exp(m[where[{index.name}], 0]) / (2.0 + math.cos({row}))"
+        value = costly if "m" in scope.arrays and self.chance(0.4) else self.scalar(steady)
+        inner = scope.looping(step, index)
+        inner.floats.append(name)
+        use = f"{scope.assignable[0]} += {name} * {self.leaf(inner)}"
+        body = [f"{name} = {value}", use, *(self.statement(inner) if self.chance(0.4) else [])]
+        return self.nest([outer, header], body)
+
+    def sweep(self, scope):
+        """A recurrence that passes through an array."""
+        length = self.pick(["n", "p"])
+        (out, start), i = self.target(scope, (length,)), Index(self.name("i"), length, True)
+        inner = scope.looping(i)
+
+        def near():
+            return f"{out}[{i.name} + {self.pick([-2, -1, -1, -1, 0, 1, 1])}]"
+
+        def update():
+            value = f"0.4 * {near()} {self.pick('+-')} {self.pick([near(), '0.1'])} * 0.3"
+            return f"{self.pick(['=', '=', '+='])} {value} + math.sin({self.leaf(inner)})"
+
+        target = self.pick([f"{out}[{i.name}]", near(), f"{out}[0]"])
+        body = [f"{target} {update()}"]
+        if self.chance(0.3):
+            body = [*self.nest([f"if {self.condition(inner)}:"], body), "else:"]
+            body.append(f"    {target} {update()}")
+        body += self.pick([[], [f"{near()} {update()}"], self.add_to_sum(inner) or []])
+        bounds = self.pick([f"2, {length} - 1", f"{length} - 2, 1, -1"])
+        return [*start, *self.nest([f"for {i.name} in range({bounds}):"], body)]
 
     def stencil(self, scope):
         shape = self.shape(scope)
