@@ -23,6 +23,8 @@ from .loops import added
 LEAST_WORK = 500_000  # In additions, which lanes get through in the time it takes to wake threads.
 _WORK_PER_PRIVATE_ELEMENT = 16
 _FEW = 8
+# BLAS has threads of its own, and each pool spins on the cores for a while after its turn.
+_TIMES_MORE_BESIDE_BLAS = 400
 
 
 def use_threads(function: Function, automatic: bool) -> Function:
@@ -54,6 +56,9 @@ class _Threads(Rewriter):
         super().__init__()
         self.aliases, self.ranges, self.automatic = Aliases(function), Ranges(), automatic
         self.plans = dict(self.outermost(function.body))
+        products = function.body.find(ops.MatMul)
+        uses_blas = any(self.plans.keys().isdisjoint(op.ancestors()) for op in products)
+        self.least_work = LEAST_WORK * (_TIMES_MORE_BESIDE_BLAS if uses_blas else 1)
 
     def outermost(self, block: Block) -> Iterator[tuple[ops.For, _Plan]]:
         for op in block.ops:
@@ -64,7 +69,7 @@ class _Threads(Rewriter):
                     yield from self.outermost(region)
 
     def plan(self, loop: ops.For) -> _Plan | None:
-        if not (loop.parallel or self.automatic):
+        if not (loop.parallel or (self.automatic and not self.serves_a_table(loop))):
             return None
         search, polynomials = search_in(loop), self.ranges.polynomials
         if loop.carried and not (
@@ -83,6 +88,15 @@ class _Threads(Rewriter):
             sharing, None, [*near.values()], [x for x in reaches if x not in near], is_uneven
         )
 
+    def serves_a_table(self, loop: ops.For) -> bool:
+        """Whether it presets one, or works out one cell. Threads would cost the table its lanes."""
+        if len(loop.body.ops) == 1 and isinstance(fill := loop.body.ops[0], ops.Store):
+            return isinstance(fill.array.owner, ops.Reshape) and fill.value is not loop.index
+        around = {op.index for op in loop.ancestors() if isinstance(op, ops.For)}
+        indices = (x for op in loop.body.find(ops.Access) for x in op.indices)
+        used = around.intersection(a for x in indices for a in self.ranges.polynomials[x].atoms)
+        return len(used) > 1 and not loop.body.find(ops.Loop)
+
     def visit(self, op: Op) -> Sequence[Value]:
         if isinstance(op, ops.For) and op in self.plans:
             return self.shared_out(op, self.plans[op])
@@ -91,7 +105,7 @@ class _Threads(Rewriter):
         if isinstance(op, ops.Loop):
             return self.in_two_versions(op)
         if type(op) is ops.Alloc and op.zeroed and self.is_filled_in_one_pass(op.result):
-            return [_zeros(op.element, self.all(op.shape))]
+            return [_zeros(op.element, self.all(op.shape), self.least_work)]
         return super().visit(op)
 
     def is_filled_in_one_pass(self, array: Value) -> bool:
@@ -119,7 +133,7 @@ class _Threads(Rewriter):
             return TRUE
         if self.most_iterations(loop, nest) is None:
             return FALSE if expected_count(loop) <= _FEW else TRUE
-        return self.work(loop, nest) > LEAST_WORK
+        return self.work(loop, nest) > self.least_work
 
     def most_iterations(self, op: Op, scope: Op) -> Value | None:
         if not isinstance(op, ops.For):
@@ -145,7 +159,8 @@ class _Threads(Rewriter):
         if plan.copied:  # They are added up in turn, so more threads soon stop paying.
             best = b.apply("sqrt", work / (copying + 1.0)) + 1.0
             chunks = b.select(best < b.cast(chunks, F64), b.cast(best, I64), chunks)
-        tests = [work > copying + LEAST_WORK, plan.sharing.conditions.emit(self, count)]
+        least = LEAST_WORK if loop.parallel else self.least_work
+        tests = [work > copying + least, plan.sharing.conditions.emit(self, count)]
         for distance, period in plan.neighbours:
             chunks = b.apply("min", chunks, count // (2 * max(distance, 1)))
             tests += [count <= period.emit(self.__getitem__)] if period else []
@@ -229,9 +244,9 @@ def _winners(
     return [b.select(is_better, new, old) for old, new in pairs]
 
 
-def _zeros(element: Type, shape: Sequence[Value]) -> Value:
+def _zeros(element: Type, shape: Sequence[Value], least_work: int) -> Value:
     array, length = b.alloc(element, shape), b.product(shape)
-    chunks = b.select(length > LEAST_WORK, b.one(ops.ThreadCount()), 1)
+    chunks = b.select(length > least_work, b.one(ops.ThreadCount()), 1)
 
     def clear(chunk: Value) -> None:
         flat, (start, size) = b.reshape(array, [length]), chunk_bounds(chunk, chunks, length)
