@@ -11,6 +11,7 @@ from ..ir.folding import arguments_of
 from ..ir.primitives import PRIMITIVES
 from ..ir.types import F64
 
+CACHE_LINE = 64  # Bytes.
 # Guesses at the lengths of loops.
 _FEW, _SPARSE_ROW, _USUAL_COUNT = 2, 8, 32
 

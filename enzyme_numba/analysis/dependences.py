@@ -81,17 +81,25 @@ def conditions_for_independence(
     return found
 
 
+def works_on_elements(loop: ops.For) -> bool:
+    """Whether it only computes, checks, branches and loops, and names no array but a new one."""
+    for op in loop.body.walk():
+        is_plain = op.pure or isinstance(op, ops.Access | ops.If | ops.Loop) or ops.is_check(op)
+        has_arrays = any(is_reference(x.type) for x in op.results)
+        if not (isinstance(op, ops.Alloc) or (is_plain and not has_arrays)):
+            return False
+    return not any(is_reference(x.type) for x in loop.carried)
+
+
 def has_free_order(loop: ops.For, aliases: Aliases) -> bool:
     """Whether it only works on elements, in iterations that are sure to be independent."""
-    plain = ops.Access | ops.CheckIndex | ops.Raise | ops.If | ops.Loop | ops.Alloc
-    for op in loop.body.walk():
-        is_new = isinstance(op, ops.Alloc) or not any(is_reference(x.type) for x in op.results)
-        if not (is_new and (op.pure or isinstance(op, plain))) or vars(op).get("snapshots"):
-            return False
-        if isinstance(op, ops.Write) and aliases.may_repeat(op.array):
-            return False
-    is_alone = not (loop.carried or ops.launch_around(loop))
-    return is_alone and conditions_for_independence(loop, aliases, Polynomials()) == Conditions()
+    if loop.carried or ops.launch_around(loop) or not works_on_elements(loop):
+        return False
+    if any(op.snapshots for op in loop.body.find(ops.For)):
+        return False
+    if any(aliases.may_repeat(op.array) for op in loop.body.find(ops.Write)):
+        return False
+    return conditions_for_independence(loop, aliases, Polynomials()) == Conditions()
 
 
 def never_meet(loop: ops.For, first: ops.Access, second: ops.Access, ranges: Ranges) -> bool:

@@ -10,13 +10,13 @@ from llvmlite import ir as ll
 from numba.core import cgutils
 
 from ..analysis.aliasing import Aliases
+from ..analysis.costs import CACHE_LINE
 from ..analysis.escapes import escaping_arrays
 from ..ir import ops
 from ..ir.core import Function, Op, number_of
 from ..ir.types import ScalarType, Type
 from .memory import (
     BUFFER,
-    CACHE_LINE,
     INDEX,
     POINTER,
     count_reference,

@@ -16,6 +16,7 @@ from llvmlite import ir as ll
 from numba import types
 from numba.core import cgutils
 
+from ..analysis.costs import CACHE_LINE
 from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
@@ -75,7 +76,7 @@ def _call_outlined(
     callee = ll.Function(builder.module, convention.get_function_type(result_type, arg_types), name)
     callee.linkage = "internal"
     # Or spilled vectors would straddle cache lines, and in some processes a page.
-    callee.attributes.alignstack = memory.CACHE_LINE
+    callee.attributes.alignstack = CACHE_LINE
     callee.attributes.add("noinline")
     inner = ll.IRBuilder(callee.append_basic_block())
     slots, *values = convention.decode_arguments(inner, arg_types, callee)

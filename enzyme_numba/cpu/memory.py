@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir as ll
 from numba.core import cgutils
 
+from ..analysis.costs import CACHE_LINE
 from ..ir.types import BufferType, ObjectType, ScalarType, Type
 from .scalars import (
     LANE,
@@ -26,7 +27,6 @@ POINTER = cgutils.voidptr_t
 INDEX = ll.IntType(64)
 BYTE = ll.IntType(8)
 BUFFER = ll.LiteralStructType([POINTER, POINTER])  # Numba's MemInfo, and the first element.
-CACHE_LINE = 64
 # The first fields of a MemInfo. The last is the destructor's argument, and free if there is none.
 _COUNT, _DTOR, _MARK = range(3)
 

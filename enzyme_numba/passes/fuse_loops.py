@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import size
-from ..analysis.dependences import Conditions, conditions_for_independence
+from ..analysis.dependences import Conditions, conditions_for_independence, works_on_elements
 from ..analysis.polynomials import Polynomials
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Block, Function, Op, Value
 from ..ir.rewrite import Rewriter
-from ..ir.types import I64, is_reference
+from ..ir.types import I64
 
 _LARGEST_BODY = 160  # Beyond this, values no longer stay in registers anyway.
 
@@ -22,16 +22,10 @@ def fuse_loops(function: Function) -> Function:
     return function
 
 
-def _is_check(op: Op) -> bool:
-    return isinstance(op, ops.CheckIndex) or (isinstance(op, ops.Raise) and op.implicit)
-
-
 def _is_plain(loop: ops.For) -> bool:
     if loop.inits or loop.parallel or loop.batch or loop.short or loop.snapshots:
         return False
-    simple = ops.Apply | ops.Cast | ops.Select | ops.Dim | ops.Access | ops.If | ops.For
-    numbers = not any(is_reference(value.type) for value in loop.body.definitions())
-    return numbers and all(isinstance(op, simple) or _is_check(op) for op in loop.body.walk())
+    return works_on_elements(loop) and not (loop.body.find(ops.Alloc) or loop.body.find(ops.While))
 
 
 class _Fuser:
@@ -50,7 +44,7 @@ class _Fuser:
 
     def can_go_before(self, op: Op, loop: ops.For) -> bool:
         reads = isinstance(op, ops.Load) and not self.aliases.writes_to(loop, op.array)
-        is_free = op.pure or reads or _is_check(op) or type(op) is ops.Alloc
+        is_free = op.pure or reads or ops.is_check(op) or type(op) is ops.Alloc
         return is_free and set(loop.results).isdisjoint(op.operands)
 
     def shape_of(self, loop: ops.For) -> list[object]:

@@ -67,7 +67,7 @@ class _Hoister(Rewriter):
             return (
                 b.emit(copy) if cannot_clear or op.result in self.escaping else [self.scratch(op)]
             )
-        if isinstance(op, ops.CheckIndex) or (isinstance(op, ops.Raise) and op.implicit):
+        if ops.is_check(op):
             return self.emit_guarded(copy, here)
         if isinstance(op, ops.Load) and not is_reference(op.result.type):
             return self.emit_guarded(copy, here, op)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import own_cost
-from ..analysis.dependences import Conditions, conditions_for_independence
+from ..analysis.dependences import Conditions, conditions_for_independence, works_on_elements
 from ..analysis.polynomials import Polynomial, Polynomials
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import Function, Op, Value, number_of
 from ..ir.rewrite import Recomputer, Rewriter
-from ..ir.types import I64, is_float, is_reference
+from ..ir.types import I64, is_float
 from .lanes.choice import plan_lanes
 from .lanes.plan import Plan
 from .lanes.prices import innermost_loops
@@ -112,13 +112,7 @@ class _Nest(NamedTuple):
 
 def _nest_of(loop: ops.For, aliases: Aliases) -> _Nest | None:
     polynomials, body = Polynomials(), loop.body.ops
-    for op in loop.body.walk():
-        is_check = isinstance(op, ops.CheckIndex) or getattr(op, "implicit", False)
-        is_plain = isinstance(op, ops.Access | ops.Alloc | ops.If | ops.Loop) or op.pure
-        is_named = isinstance(op, ops.Alloc) or not any(is_reference(x.type) for x in op.results)
-        if not ((is_check or is_plain) and is_named):
-            return None
-    if any(is_reference(value.type) for value in loop.body.args):
+    if not works_on_elements(loop):
         return None
     if conditions_for_independence(loop, aliases, polynomials) != Conditions():
         return None

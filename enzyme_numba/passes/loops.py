@@ -157,7 +157,7 @@ class _Loops(Rewriter):
             for k, (init, carried, update) in enumerate(zip(op.inits, op.carried, op.updates))
             if update in (init, carried) or is_undef(update)
         }
-        twins = {k: j for k, j in _twins(op).items() if {k, j}.isdisjoint({*steps, *unchanged})}
+        twins = {k: j for k, j in _twins(op).items() if k not in steps and not {k, j} & unchanged}
         kept = [k for k in range(len(inits)) if k not in {*steps, *unchanged, *twins}]
 
         def all_carried(done: Value, values: Sequence[Value]) -> list[Value]:

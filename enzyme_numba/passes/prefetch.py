@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..analysis.costs import CACHE_LINE
 from ..analysis.escapes import base_of
 from ..analysis.footprints import item_bytes
 from ..ir import builder as b
@@ -16,7 +17,6 @@ from ..ir.core import ONE, ZERO, Function, Value, constant
 
 _NEAREST, _FURTHEST = 2 << 10, 32 << 10  # Bytes. Within a longer row, hardware catches on.
 _ROWS_AHEAD = 4
-_TWO_LINES = 128
 
 
 def prefetch_rows(function: Function) -> Function:
@@ -38,7 +38,10 @@ def prefetch_rows(function: Function) -> Function:
 
 def _walks_down_columns(op: ops.Load) -> bool:
     loop = op.parent.owner
-    if not isinstance(loop, ops.For) or op.lanes * item_bytes(op.array.element_type) < _TWO_LINES:
+    if (
+        not isinstance(loop, ops.For)
+        or op.lanes * item_bytes(op.array.element_type) < 2 * CACHE_LINE
+    ):
         return False
     # Lanes' own arrays have short rows, which follow each other.
     if len(op.indices) < 2 or op.indices[-1] is ZERO or loop.body.find(ops.Loop):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
 from ..analysis.costs import expected_count, own_cost
+from ..analysis.dependences import works_on_elements
 from ..analysis.polynomials import Polynomials
 from ..analysis.variation import Variation
 from ..ir import builder as b
@@ -16,7 +17,7 @@ from ..ir import ops
 from ..ir.core import Function, Op, Value, zero
 from ..ir.folding import arguments_of
 from ..ir.rewrite import Rewriter
-from ..ir.types import I64, is_float, is_reference
+from ..ir.types import I64, is_float
 from .loops import added
 
 _RING = 4  # Tiles in the buffers between the parts.
@@ -129,14 +130,8 @@ class _Splitter(Rewriter):
 
     def parts(self, loop: ops.For) -> _Parts | None:
         """Whatever touches an array that the loop both reads and writes is in the recurrence."""
-        plain = ops.Apply | ops.Cast | ops.Select | ops.Dim | ops.Access | ops.CheckIndex
-        for op in loop.body.walk():
-            is_known = isinstance(op, plain | ops.If | ops.For | ops.Alloc)
-            is_check = getattr(op, "exception", None) is ZeroDivisionError
-            has_arrays = any(is_reference(x.type) for x in op.results)
-            if not (is_known or is_check) or (has_arrays and not isinstance(op, ops.Alloc)):
-                return None
-        if any(is_reference(value.type) for value in loop.carried):
+        others = (op for op in loop.body.find(ops.Raise) if op.exception is not ZeroDivisionError)
+        if any(others) or loop.body.find(ops.While) or not works_on_elements(loop):
             return None
         _shorten_sums(loop)
         tied = self.tied_through_memory(loop)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ..analysis.aliasing import Aliases
+from ..analysis.costs import CACHE_LINE
 from ..analysis.escapes import base_of, escaping_arrays
 from ..analysis.fills import users_of_arrays
 from ..analysis.footprints import item_bytes
@@ -12,7 +13,6 @@ from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import ONE, TRUE, Function
 
-_LINE = 64
 _HUGE = 48 << 20  # Bytes. A smaller array may still be in the last cache when it is read.
 _LONG_ROW = 64
 
@@ -37,7 +37,7 @@ def stream_stores(function: Function) -> Function:
 
 def _fills_lines(op: ops.Store) -> bool:
     is_whole = op.lanes > 1 and op.mask is TRUE and op.steps[-1] is ONE
-    return is_whole and op.lanes * item_bytes(op.array.element_type) >= _LINE
+    return is_whole and op.lanes * item_bytes(op.array.element_type) >= CACHE_LINE
 
 
 def _is_left_alone(op: ops.Store, aliases: Aliases) -> bool:
@@ -54,7 +54,7 @@ def _pad_rows(cache: ops.Alloc) -> None:
     """Only a store that starts a line can stream."""
     *rows, length = cache.shape
     if rows:
-        per_line = _LINE // item_bytes(cache.element)
+        per_line = CACHE_LINE // item_bytes(cache.element)
         with b.inserting(cache.parent, cache.parent.ops.index(cache)):
             padded = (length + (per_line - 1)) & -per_line
             cache.shape = (*rows, b.select(length < _LONG_ROW, length, padded))

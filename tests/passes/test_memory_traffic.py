@@ -5,11 +5,21 @@ import math
 import numpy as np
 import pytest
 from references import assert_derivatives
-from rewriting import changed_by, count, numbers, optimised, runs_in_lanes
+from rewriting import (
+    assert_same_behaviour,
+    changed_by,
+    count,
+    numbers,
+    optimised,
+    run_passes,
+    runs_in_lanes,
+)
 
 from enzyme_numba import grad
 from enzyme_numba.ir import ops
 from enzyme_numba.ir.folding import arguments_of
+from enzyme_numba.ir.parser import parse
+from enzyme_numba.passes.merge_branches import merge_branches
 
 both_ways = pytest.mark.parametrize("fires", [True, False])
 
@@ -39,7 +49,7 @@ def test_rows_share_their_loads_unless_one_needs_the_row_before(fires):
                 out[i + 1, j] = total
         return np.sum(out**2) if fires else out[-1, 0]
 
-    assert ("jam_loops" in changed_by(f, numbers(5, 3), numbers(3, 19))) == fires
+    assert ("jam_loops" in changed_by(f, numbers(7, 3), numbers(3, 19))) == fires
 
 
 @pytest.mark.parametrize("upper", [True, False])
@@ -230,3 +240,27 @@ def test_products_of_all_sizes_around_a_tile(dtype):
         a, b, c = (numbers(*shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)])
         for found, wanted in zip(gradient(a, b, c), (c @ b.T, a.T @ c)):
             np.testing.assert_allclose(found, wanted, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_two_branches_are_one_only_if_they_ask_the_same(same):
+    before = parse(f"""
+        func @twice(%x: f64[::1], %a: f64) {{
+          %low = lt %a, 0.0
+          %small = lt %a, 1.0
+          %y = if %low {{
+            %v = load %x, [0]
+            yield %v
+          }} {{
+            yield %a
+          }}
+          if {"%low" if same else "%small"} {{
+            store %x, [0], %a
+          }} {{
+            store %x, [1], %y
+          }}
+          return %y
+        }}""")
+    after = run_passes(before, merge_branches)
+    assert count(after, ops.If) == 2 - same
+    assert_same_behaviour(before, after, *[(numbers(2), a) for a in (-1.0, 0.5, 2.0)])

@@ -1,7 +1,9 @@
 from functools import partial
 
+import numba
 import numpy as np
 import pytest
+from native import native
 from rewriting import assert_same_behaviour, count, numbers, run_passes
 
 from enzyme_numba.analysis.aliasing import Aliases
@@ -144,3 +146,22 @@ def test_threads_clear_an_array_that_one_pass_fills():
     after = run_passes(before, automatic)
     assert count(after, ops.Parallel) == 2
     assert_same_behaviour(before, after, *[(numbers(n),) for n in (0, 1, 21)])
+
+
+@pytest.mark.parametrize("multiplies", [False, True])
+def test_modest_loops_leave_the_cores_to_blas(multiplies):
+    before = parse(f"""
+        func @layer(%x: f64[::1], %a: f64[:, ::1], %out: f64[:, ::1]) {{
+          {"matmul %out, %a, %a" * multiplies}
+          %n = dim %x, 0
+          %total = for [], %n (%i: i64) {{
+            %v = load %x, [%i]
+            yield %v
+          }}
+          return %total
+        }}""")
+    after = run_passes(before, automatic)
+    (shared,) = after.body.find(ops.Parallel)
+    after.body.yields = (shared.chunks,)
+    (chunks,) = native(after)(numbers(100), numbers(2, 2), numbers(2, 2))
+    assert chunks == (1 if multiplies else numba.get_num_threads())

@@ -25,7 +25,18 @@ from .arrays import (
     View,
     Write,
 )
-from .control import CheckIndex, CheckTape, For, If, Loop, Parallel, Raise, ThreadCount, While
+from .control import (
+    CheckIndex,
+    CheckTape,
+    For,
+    If,
+    Loop,
+    Parallel,
+    Raise,
+    ThreadCount,
+    While,
+    is_check,
+)
 from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
 from .gpu import (
     WARP_SIZE,
@@ -119,5 +130,6 @@ __all__ = [
     "View",
     "While",
     "Write",
+    "is_check",
     "launch_around",
 ]

@@ -165,3 +165,8 @@ class CheckIndex(Op):
 
     def effects(self) -> Effects:
         return Effects(raises=True)
+
+
+def is_check(op: Op) -> bool:
+    """Whether it only guards an operation, so that it may raise earlier or later."""
+    return isinstance(op, CheckIndex) or (isinstance(op, Raise) and op.implicit)

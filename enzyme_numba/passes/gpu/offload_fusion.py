@@ -40,7 +40,7 @@ def _can_overtake(op: Op, loop: ops.For, nests: Nests) -> bool:
         return False
     if isinstance(op, ops.Load):
         return not nests.aliases.writes_to(loop, op.array)
-    return op.pure or isinstance(op, ops.Alloc | ops.CheckIndex) or getattr(op, "implicit", False)
+    return op.pure or isinstance(op, ops.Alloc) or ops.is_check(op)
 
 
 def _can_fuse(first: Nest, second: Nest, nests: Nests) -> bool:
