@@ -18,6 +18,7 @@ from numba.core.typing import make_concrete_template
 from numba.extending import intrinsic
 
 from .budget import Budget, note_version
+from .cpu.boxing import box_quickly
 from .cpu.codegen import emit_call
 from .cpu.handoff import optimise_once
 from .cpu.target import vector_bits
@@ -281,6 +282,7 @@ def _generate(
     function: Function, is_cached: bool, context: Any, builder: Any, signature: Any, args: Any
 ) -> Any:
     optimise_once(context.active_code_library)
+    box_quickly(context)
     if is_cached:
         keep_helpers_private(context.active_code_library)
     return emit_call(context, builder, function, signature, args)

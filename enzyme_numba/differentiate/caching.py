@@ -17,7 +17,7 @@ from ..analysis.sweeps import WholeArrays
 from ..analysis.windows import Window, WindowCopies, reused_window
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import ZERO, Block, Op, Value
+from ..ir.core import ZERO, AffineMap, Block, Op, Value
 from ..ir.types import I64, ScalarType, is_reference
 from .tape import Tape
 
@@ -55,6 +55,7 @@ class _Planner:
         self.ranges = Ranges()
         self.tape = Tape(taped, self.ranges)
         self.windows: dict[Op, Window] = {}
+        self.assignments: dict[Value, ops.Assign] = {}
         self.window_copies = WindowCopies()
         self.whole_arrays = WholeArrays(overwrites.function, overwrites.aliases, self.ranges)
         self.copies: dict[tuple[Op, Value], Value] = {}  # Stand-ins for those, in the cut.
@@ -117,6 +118,9 @@ class _Planner:
         # The forward sweep never touches a private shadow, so the reverse one can start afresh.
         if isinstance(op, ops.Alias) or (value in self.shadows and self.is_private(value)):
             return Choice(NEVER, 0, op.operands)
+        if op.pure and own_cost(op) > 1 and (assignment := self.lasting_assignment(value)):
+            self.assignments[value] = assignment
+            return Choice(store, 1, [assignment.array])
         if op.pure:
             # An index that is computed again can be seen to be linear, unlike one that is loaded.
             is_index = type_ == I64 and own_cost(op) <= 2
@@ -138,10 +142,22 @@ class _Planner:
                 return Choice(store, own_cost(op), [copy, *op.operands[1:]])
         return Choice(store, NEVER, ())
 
+    def lasting_assignment(self, value: Value) -> ops.Assign | None:
+        """One that puts it into a new array for good, which can then serve as its tape."""
+        for op in value.block.ops if value.block else ():
+            if isinstance(op, ops.Assign) and op.value is value:
+                is_new = type(op.array.owner) is ops.Alloc and op.array.block is op.nest.parent
+                is_whole = op.map == AffineMap.identity(len(op.nest.extents))
+                if is_new and is_whole and self.overwrites.writers[op.array] == [op]:
+                    return op
+        return None
+
     def recompute(self, value: Value) -> Value:
         """The copy names forward values, and is substituted along with the rest of its block."""
         op = value.owner
         assert isinstance(op, Op)
+        if assignment := self.assignments.get(value):
+            return b.place(ops.Element(assignment.array, assignment.map))[0]
         if isinstance(op, ops.CheckIndex):
             return b.place(ops.Apply("add", (op.index, ZERO)))[0]
         if isinstance(op, ops.READS) and op in self.windows:

@@ -51,7 +51,18 @@ def _only_user(allocation: ops.Alloc, users: dict[Value, list[Op]]) -> ops.For |
     loop = next((op for op in uses[0].ancestors() if op.parent is allocation.parent), None)
     if not isinstance(loop, ops.For) or loop.inits or loop.parallel or loop.snapshots:
         return None
-    return loop if all(loop in op.ancestors() for op in uses) else None
+    is_inside = all(loop in op.ancestors() for op in uses)
+    return loop if is_inside and not _holds_state(uses, loop) else None
+
+
+def _holds_state(uses: Sequence[Op], loop: ops.For) -> bool:
+    """Whether an iteration plainly starts by reading what the last one left."""
+    first, stores = uses[0], [op for op in uses if isinstance(op, ops.Store)]
+    if not isinstance(first, ops.Access) or first in stores:
+        return False
+    inner = {*first.up_to(loop)[:-1]}
+    updates = any(op.parent is first.parent and op.indices == first.indices for op in stores)
+    return updates or all(inner.isdisjoint(op.ancestors()) for op in stores)
 
 
 def _with_new(arrays: Sequence[ops.Alloc], zeroed: bool) -> Rewriter:

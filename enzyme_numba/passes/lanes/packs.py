@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...analysis.costs import CACHE_LINE
+from ...analysis.footprints import item_bytes
 from ...analysis.polynomials import Polynomial
 from ...analysis.windows import Window
 from ...ir import builder as b
@@ -55,8 +57,16 @@ def pack(
         """An odd row ends with a pair that overlaps the one before."""
         *outer, first = *point[:-1], b.apply("min", point[-1] * 2, shape[-1] - 2)
         places = [source([*outer, first], lane) for lane in range(lanes)]
-        for k, found in enumerate(load_pairs(array, places)):
+        for k, found in enumerate(load_pairs(array, places, share_of_next_rows(first))):
             b.emit(made.access(ops.Store, [*outer, first + k], value=found))
+
+    def share_of_next_rows(column: Value) -> tuple[Value, ...]:
+        """Bytes ahead. Unasked, they would arrive only when the next lanes need them all at once."""
+        if len(lengths) != 2 or steps[0] is not ONE:
+            return ()
+        size = item_bytes(array.element_type)
+        start = (lengths[1] * lanes + column * (lanes - 1)) * size
+        return tuple(start + k for k in range(0, 2 * lanes * size, CACHE_LINE))
 
     def is_inside(lane: Value | int) -> Value:
         places = [(x + steps[k] * lane, lengths[k]) for k, x in fixed.items()]

@@ -23,8 +23,10 @@ class Pair(NamedTuple):
     wraps: bool  # They are not neighbours after all if the index of `low` is -1.
 
 
-def load_pairs(array: Value, places: Places) -> list[Value]:
-    pairs = [b.one(ops.Load(array, at, steps=_along_row(at), lanes=2)) for at in places]
+def load_pairs(array: Value, places: Places, prefetch: tuple[Value, ...] = ()) -> list[Value]:
+    """`prefetch` counts from the first place."""
+    first, *others = (ops.Load(array, at, steps=_along_row(at), lanes=2) for at in places)
+    pairs = [b.one(load) for load in (first.but(prefetch=prefetch), *others)]
     return interleaved(joined(pairs[::2]), joined(pairs[1::2]), len(places))
 
 
