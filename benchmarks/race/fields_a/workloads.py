@@ -3,21 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections import namedtuple
 
 import numpy as np
 from numba import njit
 
-
-class Workload(NamedTuple):
-    """`inputs(rng, *small)` and `inputs(rng, *large)` make the arguments of `function`."""
-
-    function: Callable[..., float]
-    argnums: tuple[int, ...]
-    inputs: Callable[..., tuple[Any, ...]]
-    small: tuple[int, ...]
-    large: tuple[int, ...]
+Workload = namedtuple("Workload", "function argnums inputs small large")
 
 
 def hmm(start, transition, emission, symbols):
