@@ -61,7 +61,7 @@ def pack(
             b.emit(made.access(ops.Store, [*outer, first + k], value=found))
 
     def share_of_next_rows(column: Value) -> tuple[Value, ...]:
-        """Bytes ahead. Unasked, they would arrive only when the next lanes need them all at once."""
+        """Bytes ahead. Unasked, they would come only when the next lanes need them all."""
         if len(lengths) != 2 or steps[0] is not ONE:
             return ()
         size = item_bytes(array.element_type)
