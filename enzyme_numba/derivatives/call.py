@@ -22,6 +22,7 @@ from ..passes import pipeline
 from ..passes.expand_calls import expand_active_calls
 from ..passes.lower_try import lower_try
 from ..passes.overlap_guard import guard_against_overlap, require_disjoint, writers_in
+from ..passes.points import Transform, with_version_for_points
 from ..passes.weak_zero import weaken_zeros
 from ..primal import Primal
 from ..structures import (
@@ -35,6 +36,7 @@ from ..structures import (
 )
 
 _ALIGN = "Make its dtype with `align=True`."
+_optimised = partial(pipeline.run, pipeline.BEFORE_DIFFERENTIATION)
 
 
 def as_float(type_: NumbaType) -> NumbaType:
@@ -119,8 +121,13 @@ class Call:
         return self.function
 
     def prepared(self, inputs: Sequence[int], outputs: slice) -> Function:
-        function = lower_try(expand_active_calls(self.function, inputs, outputs))
-        return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, self.checked(function))
+        return _optimised(self._opened(inputs, outputs))
+
+    def differentiated(self, inputs: Sequence[int], outputs: slice, how: Transform) -> Function:
+        return with_version_for_points(self._opened(inputs, outputs), _optimised, how)
+
+    def _opened(self, inputs: Sequence[int], outputs: slice) -> Function:
+        return self.checked(lower_try(expand_active_calls(self.function, inputs, outputs)))
 
     def checked(self, function: Function) -> Function:
         """With every check that what it writes overlaps nothing."""

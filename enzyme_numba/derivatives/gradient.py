@@ -40,5 +40,8 @@ class Gradient(WithRespectTo):
 
 
 def gradient_function(call: Call) -> Function:
-    function = isolate_extremes(call.prepared(call.inputs, slice(1)), call.inputs)
-    return pipeline.run(pipeline.AFTER_DIFFERENTIATION, with_gradient(function, call.inputs))
+    def differentiate(function: Function) -> Function:
+        function = with_gradient(isolate_extremes(function, call.inputs), call.inputs)
+        return pipeline.run(pipeline.AFTER_DIFFERENTIATION, function)
+
+    return call.differentiated(call.inputs, slice(1), differentiate)

@@ -42,7 +42,7 @@ class Tangent:
             )
         ]
         inputs = [at for at, seed in enumerate(seeds) if seed is not None]
-        function = with_tangents(call.prepared(inputs, slice(None)), inputs)
+        function = call.differentiated(inputs, slice(None), lambda f: with_tangents(f, inputs))
         result, floats = call.run(function, self.strong_zero, *(x for x in seeds if x is not None))
         tangent = derivative_of(result, call.result_type, floats)
         return Typed.tuple_of([unpacked(result, call.result_type), tangent])

@@ -11,6 +11,7 @@ from ..frontend.models import Call, model
 from ..frontend.values import NotModelled, NumbaType, Typed
 from ..ir import builder as b
 from ..ir.core import FALSE, Value, constant
+from ..ir.types import BOOL
 from .arrays import as_index
 from .indexing import position
 
@@ -83,6 +84,16 @@ def compare(call: Call, first: Typed, second: Typed) -> Typed:
     xs, ys = _members(first), _members(second)
     same = b.all_of(map(partial(_equal, call), xs, ys)) if len(xs) == len(ys) else FALSE
     return Typed.of(call.result, same if call.callee is operator.eq else ~same)
+
+
+@model(operator.lt, operator.le, operator.gt, operator.ge)
+def order(call: Call, first: Typed, second: Typed) -> Typed:
+    """The first members that differ decide. Numba's library compares versions in this way."""
+    xs, ys = _members(first), _members(second)
+    holds = constant(call.callee(len(xs), len(ys)), BOOL)
+    for x, y in reversed([*zip(xs, ys)]):
+        holds = b.select(_equal(call, x, y), holds, call.frame.call(call.callee, x, y).value)
+    return Typed.of(call.result, holds)
 
 
 @model(types.NamedTupleClass)

@@ -264,3 +264,15 @@ def test_two_branches_are_one_only_if_they_ask_the_same(same):
     after = run_passes(before, merge_branches)
     assert count(after, ops.If) == 2 - same
     assert_same_behaviour(before, after, *[(numbers(2), a) for a in (-1.0, 0.5, 2.0)])
+
+
+@both_ways
+def test_an_array_serves_as_its_own_tape_unless_it_changes(fires):
+    def f(w, x):
+        hidden = np.tanh(x @ w)
+        if not fires:
+            hidden[0, 0] = 1.0
+        return np.sum((hidden @ w) ** 2)
+
+    taped = count(optimised(f, numbers(3, 3), numbers(4, 3)), ops.CacheStore)
+    assert (taped == 0) == fires

@@ -96,3 +96,19 @@ def test_rows_of_array_expressions_broadcast_inside_lanes():
     assert runs_in_lanes(optimised(f, numbers(3, 2), numbers(19, 2)), "exp")
     for widths in ((1, 3), (3, 1), (0, 1)):
         assert_derivatives(f, (numbers(3, widths[0]), numbers(19, widths[1])), modes=["reverse"])
+
+
+def test_rows_of_three_have_a_version_in_lanes_and_others_still_work():
+    def f(points, pairs):
+        total = 0.0
+        for i, j in pairs:
+            gap = points[i] - points[j]
+            total += math.exp(-np.dot(gap, gap)) * ((1, i) < (1, j, 0))
+        return total
+
+    pairs = np.random.default_rng(0).integers(0, 6, (13, 2))
+    special, general = optimised(f, numbers(6, 3), pairs).body.ops[-1].regions
+    assert not any(depth(op) > 1 for op in special.walk() if isinstance(op, ops.Apply))
+    assert any(depth(op) > 1 for op in general.walk() if isinstance(op, ops.Apply))
+    for width in (0, 2, 3, 4):
+        assert_derivatives(f, (numbers(6, width), pairs))

@@ -47,8 +47,10 @@ def widths_for(loop: ops.For, vector_bits: int) -> list[int]:
     own = sum(own_cost(op) for op in loop.body.ops)
     registers = min(registers, 2) if own > _MOST_BESIDE_LOOPS else registers
     inner = [x for x in innermost_loops(loop) if x is not loop]
-    if any(is_float(x.type) for op in inner for x in op.carried) and hottest <= medium:
-        registers = 4  # Only other lanes can fill the waits of a recurrence.
+    if any(is_float(x.type) for op in inner for x in op.carried):
+        registers = (
+            4 if hottest <= medium else 2
+        )  # Only other lanes can fill the waits of a recurrence.
     if any(len(op.results) * registers > _MOST_SUMS[vector_bits == 512] for op in inner):
         registers = min(registers, 2)
     if floats.count(64) * 3 > floats.count(32) > 0:  # Doubles then take two registers each.
