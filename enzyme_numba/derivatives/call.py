@@ -36,7 +36,10 @@ from ..structures import (
 )
 
 _ALIGN = "Make its dtype with `align=True`."
-_optimised = partial(pipeline.run, pipeline.BEFORE_DIFFERENTIATION)
+
+
+def _optimised(function: Function) -> Function:
+    return pipeline.run(pipeline.BEFORE_DIFFERENTIATION, function)
 
 
 def as_float(type_: NumbaType) -> NumbaType:

@@ -297,7 +297,8 @@ def _write(op: ops.Write, sweep: ReverseSweep) -> None:
         b.emit(op.as_kind(ops.Store, value=before))
     if not (is_float(op.value.type) and sweep.activity.is_active(op.array)):
         return
-    element = ops.Load(sweep.shadows[op.array], op.indices, mask=op.mask)
+    kind = ops.TableLoad if isinstance(op, ops.TableStore) else ops.Load
+    element = kind(sweep.shadows[op.array], op.indices, mask=op.mask)
     nothing = zero(op.value.type)
     if isinstance(op, ops.Store) and ops.launch_around(op):
         # Of threads that store the same value in one place, only one may take its cotangent.

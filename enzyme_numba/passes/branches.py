@@ -60,6 +60,9 @@ def _take_common_store(then: Block, otherwise: Block) -> ops.Store | None:
     places = [(op.array, op.mask, op.lanes, of.indices(op)) for op in (first, second)]
     if places[0] != places[1] or first.lanes > 1:
         return None
+    reads = (op for arm in (then, otherwise) for op in arm.find(ops.Load))
+    if any(op.array is first.array and of.indices(op) == of.indices(first) for op in reads):
+        return None  # They may be accumulations, whose order is free.
     outside = Recomputer(lambda value: value.block is not then)
     if not all(map(outside.can_make, first.indices)) or then in (
         first.array.block,

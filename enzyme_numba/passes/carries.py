@@ -31,6 +31,7 @@ def carry_recurrences(function: Function, candidates: set[Op]) -> set[Op]:
             if 0 < len(carrier.handed_on) <= _MOST_CARRIED:
                 carrier.replace(loop, carrier.emit)
                 made.add(carrier.made)
+                aliases = Aliases(function)  # The loop's results are new, and may be arrays.
     return made
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, takewhile
 from typing import NamedTuple
 
 from ..analysis.aliasing import Aliases
@@ -52,6 +52,8 @@ class _Forwarder(Rewriter):
         plain = isinstance(op, ops.Access) and op.lanes == 1 and op.mask is TRUE
         if isinstance(op, ops.Access) and plain and not is_reference(op.array.element_type):
             return self.access(op, _Cell(op.array, op.indices))
+        if isinstance(op, ops.Element) and (earlier := self.same_read_before(op)):
+            return [self[earlier.result]]
         if op.pure:
             return super().visit(op)
         read, written = self.aliases.read_by(op), self.aliases.written_by(op)
@@ -74,6 +76,13 @@ class _Forwarder(Rewriter):
                     cell = _Cell(op.result, tuple(map(constant, point)))
                     self.known[cell] = constant(0, op.element)
         return results
+
+    def same_read_before(self, read: ops.Element) -> ops.Element | None:
+        if self.aliases.writes_to(read.nest, read.array):
+            return None
+        earlier = takewhile(lambda op: op is not read, read.parent.ops)
+        reads = (op for op in earlier if isinstance(op, ops.Element))
+        return next((op for op in reads if (op.array, op.map) == (read.array, read.map)), None)
 
     def access(self, op: ops.Access, cell: _Cell) -> Sequence[Value]:
         known, copy = self.known.get(cell), op.mapped(self.__getitem__)

@@ -25,7 +25,7 @@ def fuse_loops(function: Function) -> Function:
 def _is_plain(loop: ops.For) -> bool:
     if loop.inits or loop.parallel or loop.batch or loop.short or loop.snapshots:
         return False
-    return works_on_elements(loop) and not (loop.body.find(ops.Alloc) or loop.body.find(ops.While))
+    return works_on_elements(loop) and not any(map(loop.body.find, (ops.Alloc, ops.While)))
 
 
 class _Fuser:

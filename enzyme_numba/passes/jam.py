@@ -152,7 +152,7 @@ class _Jammer(Rewriter):
         def last(k: Value, *carried: Value) -> Sequence[Value]:
             return self.inline(loop.body, [k if loop.descending else count - odd + k, *carried])
 
-        groups = count >> nest.depth.bit_length() - 1
+        groups = count // nest.depth
         most = b.for_loop(groups, together, self.all(loop.inits), loop.descending)
         region = b.region((value.type for value in loop.body.args), last)
         rest = b.emit(

@@ -66,8 +66,8 @@ class _MultiplyAdds(Rewriter):
         totals, uses = list(sums), Counter(block.uses() if terms else ())
         for op in block.ops:
             own = {k: terms.pop(k) for k, term in list(terms.items()) if term in op.results}
-            only_here = len(own) == sum(uses[term] for term in {*own.values()}) > 0
-            if only_here and isinstance(op, ops.For) and _can_continue(op, own):
+            only_here = own and all(uses[term] == 1 for term in own.values())
+            if only_here and isinstance(op, ops.For) and _can_continue(op, own, totals):
                 for k, total in zip(own, self.summing(op, [totals[k] for k in own])):
                     totals[k] = total
             elif only_here and isinstance(op, ops.If) and not op.rare:
@@ -97,6 +97,7 @@ class _MultiplyAdds(Rewriter):
         return [*found[len(others) :]]
 
 
-def _can_continue(inner: ops.For, terms: dict[int, Value]) -> bool:
+def _can_continue(inner: ops.For, terms: dict[int, Value], sums: Sequence[Value]) -> bool:
     """Whether it may add to the outer sums. In lanes, there are enough to hide the wait."""
-    return inner.results == (*terms.values(),) and not inner.inits and inner.results[0].lanes > 1
+    are_wide = all(1 < term.lanes >= sums[k].lanes for k, term in terms.items())
+    return are_wide and inner.results == (*terms.values(),) and not inner.inits

@@ -186,7 +186,7 @@ class _Splitter(Rewriter):
 
     def split(self, loop: ops.For, parts: _Parts, passed: Sequence[Value]) -> Sequence[Value]:
         count, kept = b.apply("max", self[loop.count], 0), len(loop.inits)
-        tiles = count >> self.tile.bit_length() - 1
+        tiles = count // self.tile
 
         def left_over(inits: Sequence[Value]) -> Sequence[Value]:
             def body(k: Value, *carried: Value) -> Sequence[Value]:

@@ -15,7 +15,7 @@ from ..analysis.min_cut import NEVER, Choice, values_to_recompute
 from ..analysis.ranges import Ranges
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Block, Function, Op, Value, constant, zero
+from ..ir.core import TRUE, Block, Function, Op, Value, constant
 from ..ir.rewrite import Recomputer
 from ..ir.types import F64, is_float, is_reference
 from .hoist import lets_checks_out
@@ -29,7 +29,9 @@ _USES_PER_ROW = 2
 def tabulate_repeats(function: Function) -> Function:
     aliases = Aliases(function)
     for nest in function.body.find(ops.Loop):
-        if not ops.launch_around(nest) and not getattr(nest, "batch", False):
+        # A table that an outer loop fills again and again would end up on the tape.
+        is_outermost = all(isinstance(outer, ops.If) for outer in nest.ancestors())
+        if is_outermost and not getattr(nest, "batch", False):
             for tabulate in (_tabulate_by_index, _tabulate_by_row):
                 aliases = Aliases(function) if tabulate(nest, aliases) else aliases
     return function
@@ -69,17 +71,11 @@ def _worth_keeping(work: Sequence[Op], cost_of_reading: int, least_gain: int) ->
     return kept if saved >= cost_of_reading * len(kept) + least_gain else []
 
 
-def _use_instead(old: Sequence[Value], position: int, new: Callable[[], Sequence[Value]]) -> None:
-    """In the block of the `old` values, from a position on."""
-    block = old[0].block
-    assert block
-    later = block.ops[position:]
-    with b.inserting(block, position), b.located(later[0].location):
+def _use_instead(old: Sequence[Value], before: Op, new: Callable[[], Sequence[Value]]) -> None:
+    block = before.parent
+    with b.inserting(block, block.ops.index(before)), b.located(before.location):
         found = dict(zip(old, new()))
-    for op in (inner for outer in later for inner in outer.walk()):
-        op.substitute(lambda value: found.get(value, value))
-    for region in [block, *(x for outer in later for op in outer.walk() for x in op.regions)]:
-        region.yields = tuple(found.get(value, value) for value in region.yields)
+    block.substitute(lambda value: found.get(value, value))
 
 
 def _before(nest: Op) -> AbstractContextManager[None]:
@@ -90,37 +86,32 @@ def _before(nest: Op) -> AbstractContextManager[None]:
 
 
 def _tabulate_by_index(nest: ops.Loop, aliases: Aliases) -> bool:
+    """The checks of these indices have all left the nest, so they come before the table."""
+    if not lets_checks_out(nest):
+        return False
     ranges, axes, changed = Ranges(), dict[Value, set[Value]](), False
     for loop in _rectangular_loops(nest.body, nest):
         axes[loop.index], work = {loop.index}, []
         for op in loop.body.ops:
             inside = [*filter(nest.encloses, op.operands)]
-            follows = inside and all(x in axes for x in inside) and _is_steady(op, nest, aliases)
-            if follows and (not isinstance(op, ops.Load) or _is_linear(op, nest, ranges)):
+            if inside and all(x in axes for x in inside) and _is_steady(op, nest, aliases):
                 axes[op.result] = set().union(*(axes[x] for x in inside))
-                work += [op] * _fits_in_an_array(axes[op.result], loop, ranges)
+                if _fits_in_an_array(axes[op.result], loop, ranges):
+                    work.append(op)
         for value in _worth_keeping(work, _IN_ORDER, _GAIN_IN_ORDER):
             around = (x for x in (loop, *loop.ancestors()) if isinstance(x, ops.For))
             loops = [x for x in around if x.index in axes[value]][::-1]
-            _keep_by_index(value, loops, nest, ranges)
+            _keep_by_index(value, loops, nest)
             changed = True
     return changed
 
 
 def _rectangular_loops(block: Block, nest: Op) -> Iterator[ops.For]:
-    """Outer ones first. Their checks of steady indices have all been made before they start."""
+    """Outer ones first."""
     for op in block.ops:
-        if isinstance(op, ops.For) and not nest.encloses(op.count) and lets_checks_out(op):
+        if isinstance(op, ops.For) and not nest.encloses(op.count):
             yield op
             yield from _rectangular_loops(op.body, nest)
-
-
-def _is_linear(read: ops.Load, nest: Op, ranges: Ranges) -> bool:
-    return all(
-        isinstance(atom.owner, Block) and index.split(atom)[0].number is not None
-        for index in ranges.polynomials.indices(read)
-        for atom in filter(nest.encloses, index.atoms)
-    )
 
 
 def _fits_in_an_array(wanted: set[Value], innermost: ops.For, ranges: Ranges) -> bool:
@@ -132,38 +123,22 @@ def _fits_in_an_array(wanted: set[Value], innermost: ops.For, ranges: Ranges) ->
     return False
 
 
-def _sources(value: Value, nest: Op) -> Iterator[ops.Load]:
-    seen, waiting = {value}, [value]
-    while waiting:
-        if isinstance(op := waiting.pop().owner, Op):
-            yield from [op] if isinstance(op, ops.Load) else []
-            new = [x for x in op.operands if nest.encloses(x) and x not in seen]
-            seen.update(new)
-            waiting += new
-
-
-def _keep_by_index(value: Value, loops: Sequence[ops.For], nest: ops.Loop, ranges: Ranges) -> None:
-    """Where an element is out of bounds the table stays unset, since the nest raises first."""
+def _keep_by_index(value: Value, loops: Sequence[ops.For], nest: ops.Loop) -> None:
     op = value.owner
     assert isinstance(op, Op)
-    indices, counts = zip(*((x.index, x.count) for x in loops))
+    indices = tuple(loop.index for loop in loops)
     with _before(nest), b.located(op.location):
-        tests = [x.count > 0 for x in op.up_to(nest) if isinstance(x, ops.For)]
-        for read in _sources(value, nest):
-            for index, length in zip(ranges.polynomials.indices(read), b.shape_of(read.array)):
-                low, high = (ranges.bound_outside(nest, index, upper) for upper in (False, True))
-                assert low and high
-                tests += [low.emit() >= 0, high.emit() < length]
-        shape = [b.select(b.all_of(tests), count, 0) for count in counts]
+        runs = b.all_of(x.count > 0 for x in op.up_to(nest) if isinstance(x, ops.For))
+        shape = [b.select(runs, loop.count, 0) for loop in loops]
         table = b.alloc(value.type, shape)
 
         def fill(*point: Value) -> None:
             values = Recomputer(lambda x: not nest.encloses(x))
             values.copies.update(zip(indices, point))
-            b.store(table, point, values[value])
+            b.emit(ops.TableStore(table, point, values[value]))
 
         b.loop_nest(shape, fill)
-    _use_instead([value], op.parent.ops.index(op), lambda: b.emit(ops.TableLoad(table, indices)))
+    _use_instead([value], op, lambda: b.emit(ops.TableLoad(table, indices)))
 
 
 # Work that depends only on a row which data picks
@@ -171,7 +146,7 @@ def _keep_by_index(value: Value, loops: Sequence[ops.For], nest: ops.Loop, range
 
 def _tabulate_by_row(nest: ops.Loop, aliases: Aliases) -> bool:
     changed = False
-    for block in [*nest.body.blocks()]:
+    for block in [*_unconditional_blocks(nest)]:
         for reads in _rows_read_in(block, nest, aliases):
             known, work = set[Value](), list[Op]()
             for op in block.ops:
@@ -184,6 +159,13 @@ def _tabulate_by_row(nest: ops.Loop, aliases: Aliases) -> bool:
                 _keep_by_row(kept, reads, nest)
                 changed = True
     return changed
+
+
+def _unconditional_blocks(loop: ops.Loop) -> Iterator[Block]:
+    """A branch may be so rare that a table for it would be a waste."""
+    yield loop.body
+    for op in loop.body.ops:
+        yield from _unconditional_blocks(op) if isinstance(op, ops.Loop) else ()
 
 
 def _rows_read_in(block: Block, nest: ops.Loop, aliases: Aliases) -> list[list[ops.Load]]:
@@ -226,13 +208,11 @@ def _keep_by_row(kept: Sequence[Value], reads: Sequence[ops.Load], nest: Op) -> 
 
         def fill(row: Value) -> None:
             for (table, column), value in zip(map(places.__getitem__, kept), computed(row)):
-                # A row that nothing picks may be NaN. The select keeps its zero adjoint strong.
-                b.store(table, [row, column], b.select(used, value, zero(value.type)))
+                b.emit(ops.TableStore(table, (row, column), value))
 
         b.for_loop(rows, fill)
 
     def looked_up() -> list[Value]:
         return [b.load(table, key, column) for table, column in map(places.__getitem__, kept)]
 
-    position = first.parent.ops.index(first)
-    _use_instead(kept, position, lambda: b.if_else(used, looked_up, lambda: computed(key)))
+    _use_instead(kept, first, lambda: b.if_else(used, looked_up, lambda: computed(key)))

@@ -20,7 +20,7 @@ def weaken_zeros(function: Function) -> Function:
 
 
 def _zero_where_skipped(function: Function) -> set[Value]:
-    """The adjoints that come out of a branch that is not taken, or a loop that does not run.
+    """The adjoints that come out of an untaken branch, an empty loop or an unused table entry.
 
     Passes move arithmetic out of those, so it may make a NaN that the user's code never did.
     """
@@ -30,6 +30,8 @@ def _zero_where_skipped(function: Function) -> set[Value]:
             starts += (target for source, target in flows(op) if is_zero(source))
         elif isinstance(op, ops.For | ops.Generic | ops.Launch):
             starts += op.sums if isinstance(op, ops.For) else op.results
+        elif isinstance(op, ops.TableLoad):
+            starts += op.results
         is_linear = type(op) is ops.Cast or (isinstance(op, ops.Apply) and op.name in _KEEPS_ZERO)
         for source, target in [(x, op.result) for x in op.operands] if is_linear else flows(op):
             edges[source].append(target)

@@ -1,5 +1,7 @@
 """Programs that look as if an optimisation applied to them in its usual form."""
 
+import math
+
 import numpy as np
 import pytest
 from references import assert_derivatives
@@ -86,3 +88,33 @@ def test_additions_to_an_argument_precede_an_exception():
 
 def test_a_quotient_of_zero_has_no_slope_in_a_tiny_divisor():
     assert grad(lambda x, y: x / y, 1)(0.0, 1e-310) == 0
+
+
+def test_arrays_that_a_rewritten_loop_swaps_still_overlap_afterwards():
+    def f(x, z):
+        a, c, z = x.copy(), 2 * x, z.copy()
+        p, q = a, c
+        for i in range(1, len(z)):
+            z[i] = z[i - 1] * 0.5 + z[i] * z[i]
+            p, q = q, p
+        for i in range(1, len(a)):
+            p[i] = p[i - 1] * 0.5 + 1.0
+            a[i] = a[i] * 3.0
+        return p[-1] * z[-1]
+
+    assert_derivatives(f, (numbers(9), numbers(9)))
+
+
+def test_two_sums_may_share_a_term_that_its_branch_also_uses():
+    def f(x, out):
+        first, second = 0.0, 1.0
+        for i in range(len(x)):
+            term = 0.0
+            if x[i] > -0.5:
+                term = math.exp(x[i]) if x[i] > 0 else math.sin(x[i])
+                out[i] = term + out[i - 1]
+            first += term
+            second += term
+        return first * second
+
+    assert_derivatives(f, (numbers(9), np.zeros(9)), modes=["reverse"])

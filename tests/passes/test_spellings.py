@@ -2,12 +2,13 @@
 
 import math
 
+import numba
 import numpy as np
 import pytest
 from references import assert_derivatives
 from rewriting import count, depth, numbers, optimised, runs_in_lanes
 
-from enzyme_numba import value_and_grad
+from enzyme_numba import grad, value_and_grad
 from enzyme_numba.ir import ops
 
 
@@ -107,8 +108,23 @@ def test_rows_of_three_have_a_version_in_lanes_and_others_still_work():
         return total
 
     pairs = np.random.default_rng(0).integers(0, 6, (13, 2))
-    special, general = optimised(f, numbers(6, 3), pairs).body.ops[-1].regions
+    special, general = optimised(f, numbers(6, 3), pairs).body.find(ops.If)[0].regions
     assert not any(depth(op) > 1 for op in special.walk() if isinstance(op, ops.Apply))
     assert any(depth(op) > 1 for op in general.walk() if isinstance(op, ops.Apply))
     for width in (0, 2, 3, 4):
         assert_derivatives(f, (numbers(6, width), pairs))
+
+
+def test_additions_in_both_arms_stay_free_to_run_in_lanes():
+    def f(x, y):
+        out = np.zeros(len(y))
+        for i in range(len(x)):
+            for j in range(len(y)):
+                if x[i] > y[j]:
+                    out[j] += x[i] * y[j]
+                else:
+                    out[j] += x[i] * x[i]
+        return np.sum(out * out)
+
+    function, _ = grad(f).staged([numba.float64[::1]] * 2)
+    assert not [op for op in function.body.find(ops.Store) if depth(op) == 2]

@@ -72,3 +72,32 @@ def test_a_row_that_nothing_picks_cannot_poison_the_gradient():
     assert value == pytest.approx(by_group(*args))
     expected = [[9 * math.cos(1.0) * math.log(2.0), 9 * math.sin(1.0) / 4], [0, 0]]
     np.testing.assert_allclose(gradient, expected)
+
+
+def test_a_value_that_a_branch_leaves_unused_cannot_poison_the_gradient():
+    def f(x, weights):
+        total = 0.0
+        for i in range(len(weights)):
+            for j in range(len(x)):
+                item = x[j]
+                for k in range(weights.shape[1]):
+                    if item > 0:
+                        total += math.log(item) * weights[i, k]
+        return total
+
+    gradient = grad(f, strong_zero=False)(np.array([1.0, 2.0, 0.0]), np.ones((2, 3)))
+    np.testing.assert_allclose(gradient, [6, 3, 0])
+
+
+def test_no_table_is_made_for_each_time_step_or_for_a_branch():
+    def f(x, group):
+        total = 0.0
+        for t in range(len(x)):
+            for i in range(len(x)):
+                for j in range(len(x)):
+                    total += math.sin(x[j] * t) * i
+            if x[t] > 0.5:
+                total += math.sin(x[group[t]]) * math.log(2 + math.exp(x[group[t]]))
+        return total
+
+    assert "tabulate_repeats" not in changed_by(f, numbers(5), np.zeros(5, int))

@@ -22,6 +22,7 @@ from .arrays import (
     SnapshotStore,
     Store,
     TableLoad,
+    TableStore,
     View,
     Write,
 )
@@ -126,6 +127,7 @@ __all__ = [
     "Store",
     "SubBuffer",
     "TableLoad",
+    "TableStore",
     "ThreadCount",
     "View",
     "While",

@@ -201,6 +201,13 @@ class Store(Write):
 
 
 @dataclass(eq=False)
+class TableStore(Store):
+    """Sets an entry that nothing may turn out to use. Its adjoint is read by a `table_load`."""
+
+    mnemonic = "table_store"
+
+
+@dataclass(eq=False)
 class Accumulate(Write):
     """`array[indices] += value`. Accumulations may be reordered among themselves."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 from ...ir import builder as b
@@ -14,28 +14,23 @@ from ...ir.rewrite import Rewriter
 from ...ir.types import is_float
 from ..loops import added
 
+_DEEPEST = 6  # Sums may share their terms, so a full search could take exponential time.
+
 
 def defer_totals(function: Function) -> Function:
     return _Deferrer().rewrite(function)
 
 
-def _parts(term: Value) -> Iterator[tuple[int, Value]]:
+def _parts(term: Value, depth: int = _DEEPEST) -> list[tuple[int, Value]]:
     """Values that add up to `term`, each with the number of lanes in which it does so."""
-    op = term.owner
-    if isinstance(op, ops.Reduce) and op.combine == "add" and is_float(term.type):
-        yield op.lanes, op.value
-    elif isinstance(op, ops.Apply) and op.name == "plus" and term.block is b.open_blocks()[-1]:
-        for arg in op.args:
-            yield from _parts(arg) if _has_lanes(arg) else [(1, arg)]
-    elif _has_lanes(term) and (negated := arguments_of(term, "neg")):
-        yield from ((lanes, -part) for lanes, part in _parts(negated[0]))
-    else:
-        yield 1, term
-
-
-def _has_lanes(term: Value) -> bool:
-    args = arguments_of(term, "plus") or arguments_of(term, "neg")
-    return isinstance(term.owner, ops.Reduce) or any(map(_has_lanes, args))
+    if isinstance(op := term.owner, ops.Reduce) and op.combine == "add" and is_float(term.type):
+        return [(op.lanes, op.value)]
+    negated = arguments_of(term, "neg")
+    args = negated or arguments_of(term, "plus") if depth else ()
+    found = [part for arg in args for part in _parts(arg, depth - 1)]
+    if all(lanes == 1 for lanes, _ in found):
+        return [(1, term)]
+    return [(lanes, -part if negated else part) for lanes, part in found]
 
 
 class _Deferrer(Rewriter):
@@ -49,7 +44,7 @@ class _Deferrer(Rewriter):
         def body(*args: Value) -> Sequence[Value]:
             found, groups = self.inline(op.body, args), defaultdict(list)
             for k, term in enumerate(found[kept:]):
-                for lanes, part in _parts(term) if _has_lanes(term) else [(1, term)]:
+                for lanes, part in _parts(term):
                     groups[k, lanes].append(part)
             places.extend(groups)
             return [*found[:kept], *(reduce(added, parts) for parts in groups.values())]
