@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..ir import builder as b
 from ..ir import ops
-from ..ir.core import TRUE, Op, Value
+from ..ir.core import TRUE, ZERO, Op, Value, constant
 from ..ir.folding import arguments_of
 from .aliasing import Aliases
 from .polynomials import Polynomial
@@ -15,23 +15,40 @@ from .ranges import Ranges, axes_of
 
 
 class WindowCopy(NamedTuple):
-    """`copy` has the axes `order` of `array`, which it follows from `starts` for `lengths`."""
+    """`copy` has the axes `order` of `array`, which it follows from `starts` for `lengths`.
+
+    With a `panel`, the last of those is cut into pieces of that length, which a first axis counts.
+    """
 
     array: Value
     copy: Value
     order: list[int]
     starts: list[Value]
     lengths: list[Value]
+    panel: int = 0
 
     def indices(self, original: Sequence[Value]) -> tuple[Value, ...]:
-        return tuple(original[axis] - self.starts[axis] for axis in self.order)
+        return self._placed([index - start for index, start in zip(original, self.starts)])
+
+    def _placed(self, point: Sequence[Value]) -> tuple[Value, ...]:
+        ordered = tuple(point[axis] for axis in self.order)
+        if not self.panel:
+            return ordered
+        return (
+            ordered[-1] >> self.panel.bit_length() - 1,
+            *ordered[:-1],
+            ordered[-1] & self.panel - 1,
+        )
+
+    def steps(self, original: Sequence[Value]) -> tuple[Value, ...]:
+        return (*[ZERO] * bool(self.panel), *(original[axis] for axis in self.order))
 
     def for_each(self, body: Callable[[tuple[Value, ...], tuple[Value, ...]], object]) -> None:
         """Emit `body(indices in the array, indices in the copy)` for each element."""
 
         def at(*point: Value) -> None:
             original = tuple(start + k for start, k in zip(self.starts, point))
-            body(original, tuple(point[axis] for axis in self.order))
+            body(original, self._placed(point))
 
         b.loop_nest(self.lengths, at)
 
@@ -59,6 +76,7 @@ class Window(NamedTuple):
         value_of: Callable[[Value], Value] = lambda x: x,
         last: int | None = None,
         zeroed: bool = False,
+        panel: int = 0,
     ) -> WindowCopy:
         """Emit a copy, or zeros in its place, with the axis `last` moved to the end."""
         array, order = value_of(self.array), sorted(range(len(self.low)), key=lambda k: k == last)
@@ -66,9 +84,11 @@ class Window(NamedTuple):
         stops = [
             b.apply("min", (x + 1).emit(value_of), n) for x, n in zip(self.high, b.shape_of(array))
         ]
-        room = (b.apply("max", (self.high[k] - self.low[k] + 1).emit(value_of), 0) for k in order)
+        room = [b.apply("max", (self.high[k] - self.low[k] + 1).emit(value_of), 0) for k in order]
+        if panel:
+            room = [(room[-1] + (panel - 1)) // panel, *room[:-1], constant(panel)]
         copy = b.one(ops.CacheAlloc(array.element_type, tuple(room), zeroed))
-        made = WindowCopy(array, copy, order, starts, [y - x for x, y in zip(starts, stops)])
+        made = WindowCopy(array, copy, order, starts, [y - x for x, y in zip(starts, stops)], panel)
         if self.is_whole:
             size = b.product(b.shape_of(copy))
             source, target = b.reshape(array, [size]), b.reshape(copy, [size])

@@ -34,6 +34,15 @@ class Plan(NamedTuple):
         steps = [self.variation.step(index) for index in access.indices]
         return None if None in steps else [self.conditions.assuming(s) for s in steps if s]
 
+    def panel_for(self, access: Op) -> int:
+        """If each strip goes down columns of its own in a transposed copy, they lie together."""
+        assert isinstance(access, ops.Access)
+        (window, axis), loop = self.transposed[access], self.variation.loop
+        of = self.variation.polynomials
+        is_aligned = of[access.indices[axis]] == of[loop.index] and window.low[axis].number == 0
+        is_deep = any(isinstance(op, ops.Loop) for op in access.up_to(loop)[:-1])
+        return self.widths[0] if is_aligned and is_deep and len(access.indices) > 1 else 0
+
     def set_apart(self, inner: ops.For, cost: float) -> None:
         self.apart[inner] = cost
         for access in inner.body.find(ops.Access):

@@ -64,15 +64,16 @@ class _Strips(Rewriter):
 
     def transpose_around(self, nest: Op) -> list[WindowCopy]:
         """Make the copies that loops inside `nest` use. Returns those that collect sums."""
-        made: list[tuple[Window, int, bool, WindowCopy]] = []
+        made: list[tuple[tuple[Window, int, bool, int], WindowCopy]] = []
         for plan in self.plans.values():
             for access, (window, axis) in plan.transposed.items():
                 if window.nest is nest:
-                    key = window, axis, isinstance(access, ops.Accumulate)
-                    if not any(entry[:3] == key for entry in made):
-                        made.append((*key, window.copy(self.__getitem__, last=axis, zeroed=key[2])))
-                    self.copied.transposed[access] = next(x[3] for x in made if x[:3] == key)
-        return [copy for *_, collects, copy in made if collects]
+                    collects = isinstance(access, ops.Accumulate)
+                    key = window, axis, collects, plan.panel_for(access)
+                    if not any(known == key for known, _ in made):
+                        made.append((key, window.copy(self.__getitem__, *key[1:])))
+                    self.copied.transposed[access] = next(x for known, x in made if known == key)
+        return [copy for (_, _, collects, _), copy in made if collects]
 
     def tally_around(self, nest: Op) -> list[Tally]:
         groups, made = defaultdict(list), []

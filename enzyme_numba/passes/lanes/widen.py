@@ -209,10 +209,8 @@ class Widener(Rewriter):
             copy.indices = tuple(self.in_first_lane(polynomials[index]) for index in op.indices)
             copy.steps = tuple(step.emit(self.__getitem__) for step in steps)
         if window := self.copied.transposed.get(op):
-            steps_in_order = tuple(copy.steps[axis] for axis in window.order)
-            copy = copy.but(
-                array=window.copy, indices=window.indices(copy.indices), steps=steps_in_order
-            )
+            indices, moves = window.indices(copy.indices), window.steps(copy.steps)
+            copy = copy.but(array=window.copy, indices=indices, steps=moves)
         one_place = steps is not None and not any(step.terms for step in steps)
         if op.array in self.varying:
             copy.indices, copy.steps = (*copy.indices, ZERO), (*copy.steps, ONE)
