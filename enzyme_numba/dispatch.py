@@ -282,7 +282,7 @@ def _generate(
     function: Function, is_cached: bool, context: Any, builder: Any, signature: Any, args: Any
 ) -> Any:
     optimise_once(context.active_code_library)
-    box_quickly(context)
+    box_quickly(context, function, signature.return_type)
     if is_cached:
         keep_helpers_private(context.active_code_library)
     return emit_call(context, builder, function, signature, args)

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import weakref
 from collections import namedtuple
 
 import numba
@@ -193,3 +194,17 @@ def test_closures_of_one_function_do_not_share_a_derivative():
 def test_a_program_piped_to_python():
     program = "from enzyme_numba import grad\nprint(grad(lambda x: x * x)(3.0))"
     assert subprocess.check_output([sys.executable, "-"], input=program, text=True) == "6.0\n"
+
+
+def test_an_argument_that_is_returned_outlives_the_callers_name_for_it():
+    def f(x):
+        return np.sum(x * x), x[1:]
+
+    x = np.arange(4.0)
+    alive = weakref.ref(x)
+    gradient, tail = grad(f, has_aux=True)(x)
+    del x
+    assert alive() is not None and tail.tolist() == [1, 2, 3]
+    assert type(gradient) is np.ndarray and gradient.flags.writeable
+    del tail
+    assert alive() is None

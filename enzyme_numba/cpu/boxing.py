@@ -1,4 +1,4 @@
-"""Hands arrays back to Python without a call of the interpreter for each."""
+"""Takes arrays from Python and hands them back, with less work than Numba does for each."""
 
 from __future__ import annotations
 
@@ -7,8 +7,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding
+from llvmlite import ir as ll
+from numba import types
 from numba.core.pythonapi import PythonAPI
 
+from ..analysis.aliasing import Aliases
+from ..ir import ops
+from ..ir.core import Function
+from ..ir.types import ObjectType
 from .scalars import LLVM
 
 _SYMBOL = "enzyme_numba_ndarray"
@@ -26,6 +32,28 @@ class _KnowsArrays(PythonAPI):
         return structptr if is_class else super().unserialize(structptr)
 
 
-def box_quickly(context: Any) -> None:
+class _BorrowsArrays(_KnowsArrays):
+    """The caller holds the arguments until the call ends, so they need no count of their own."""
+
+    def nrt_adapt_ndarray_from_python(self, array: LLVM, place: LLVM) -> LLVM:
+        signature = ll.FunctionType(ll.IntType(32), [self.pyobj, self.voidptr])
+        return self.builder.call(
+            self._get_function(signature, "numba_adapt_ndarray"), [array, place]
+        )
+
+
+def _is_plain(type_: Any) -> bool:
+    """A pullback is not. One from a version that checkpoints may hold on to other arrays."""
+    is_tuple = isinstance(type_, types.BaseTuple)
+    return all(map(_is_plain, type_)) if is_tuple else isinstance(type_, types.Array | types.Number)
+
+
+def box_quickly(context: Any, function: Function, result_type: Any) -> None:
     """For the one function that Numba is lowering with this copy of its context."""
-    context.get_python_api = partial(_KnowsArrays, context)
+    aliases, body = Aliases(function), function.body
+    handed_on = [*body.yields, *(arg for op in body.find(ops.Opaque) for arg in op.args)]
+    has_objects = not _is_plain(result_type) or any(
+        isinstance(arg.type, ObjectType) for arg in body.args
+    )
+    may_last = has_objects or not aliases.reach(handed_on).isdisjoint(body.args)
+    context.get_python_api = partial(_KnowsArrays if may_last else _BorrowsArrays, context)
