@@ -12,6 +12,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
 from .activities import Forward, Reverse
+from .compilation import compilation
 from .cpu.pullbacks import Pullback
 from .derivatives.batch import Batch, without_defaults
 from .derivatives.evaluation import Evaluation
@@ -144,10 +145,21 @@ def _frozen(numbers: Any) -> Any:
     return None if numbers is None else operator.index(numbers)
 
 
+def _argnums(given: Argnums) -> Argnums:
+    try:
+        return (
+            tuple(map(operator.index, given))
+            if isinstance(given, Sequence)
+            else operator.index(given)
+        )
+    except TypeError as error:
+        raise TypeError(f"argnums is {given!r}, but {error}") from None
+
+
 def _with_respect_to(
     name: str, kind: Any, settings: Settings, argnums: Argnums, has_aux: bool, *rest: Any
 ) -> Derivative:
-    request = kind(settings.primal, _frozen(argnums), bool(has_aux), settings.strong_zero, *rest)
+    request = kind(settings.primal, _argnums(argnums), bool(has_aux), settings.strong_zero, *rest)
     return derivative_for(name, request, settings)
 
 
@@ -156,7 +168,7 @@ def _split(f: Any, argnums: Argnums, has_aux: bool, overwritten: Any, **options:
     settings = settings_for(f, options)
     if settings.gpu:
         raise TypeError('vjp does not take target="cuda". Use `grad` or `jvp`, or `target="cpu"`.')
-    common = settings.primal, _frozen(argnums), bool(has_aux), settings.strong_zero
+    common = settings.primal, _argnums(argnums), bool(has_aux), settings.strong_zero
     request = SplitCall(*common, overwritten, settings.options)
     # An argument that is left out gets no cotangent.
     return derivative_for("vjp", request, settings, lambda _: inspect.signature(lambda *args: None))
@@ -189,6 +201,10 @@ class Differentiable(CPUDispatcher):
 
     def __init__(self, py_func: Any, locals: Any, targetoptions: dict[str, Any]) -> None:
         super().__init__(py_func, locals, targetoptions, ValueCompiler)
+
+    @compilation
+    def compile(self, signature: Any) -> Any:
+        return super().compile(signature)
 
     def _reduce_states(self) -> dict[str, Any]:
         own = {
@@ -247,11 +263,11 @@ def enzyme_jit(
         source = getattr(function, "py_func", function)
         if hasattr(function, "stage"):  # Its Python body does not say all that it does.
             source = stub_for(source.__name__, inspect.signature(source), function, as_tuple=False)
-        dispatcher = jit(source)
+        dispatcher = compilation(jit)(source)  # It compiles the signatures, if there are any.
         if not isinstance(dispatcher, CPUDispatcher):  # NUMBA_DISABLE_JIT is set.
             return dispatcher
         dispatcher.__class__, dispatcher.gpu = GpuDifferentiable if gpu else Differentiable, gpu
-        dispatcher.argnums, dispatcher.strong_zero = _frozen(argnums), strong_zero
+        dispatcher.argnums, dispatcher.strong_zero = _argnums(argnums), strong_zero
         dispatcher.tape_limit = tape_limit_for(function, options)
         return dispatcher
 

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 from numba import types
 from numba.core import sigutils
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.typing import make_concrete_template
 from numba.extending import intrinsic
 
 from .budget import Budget, note_version
+from .compilation import compilation
 from .cpu.codegen import emit_call
 from .cpu.handoff import optimise_once
 from .cpu.target import vector_bits
@@ -41,17 +39,6 @@ class Request(Protocol):
 
     def promoted(self, arg_types: Sequence[NumbaType]) -> list[NumbaType]:
         """With floats for the integers that are to be differentiated."""
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """Most of what compiling allocates stays, and looking through it would take a tenth longer."""
-    youngest, *others = gc.get_threshold()
-    gc.set_threshold(youngest and max(youngest, 50_000), *others)  # Zero turns the collector off.
-    try:
-        yield
-    finally:
-        gc.set_threshold(youngest, *others)
 
 
 class _Staged(NamedTuple):
@@ -109,8 +96,7 @@ class Derivative(CPUDispatcher):
         """It remembers what it was for each set of types."""
         return intrinsic(lambda context, args: self._typed_intrinsic)
 
-    @global_compiler_lock
-    @_fewer_collections()
+    @compilation
     def compile(self, signature: Any) -> Any:
         """Differentiates before Numba sees the stub, so that errors reach the user unwrapped."""
         given = tuple(sigutils.normalize_signature(signature)[0])
@@ -159,6 +145,7 @@ class Derivative(CPUDispatcher):
 
     fingerprinted = made_from
 
+    @compilation
     def get_call_template(self, args: Sequence[NumbaType], kws: dict[str, NumbaType]) -> Any:
         """A caller that is being differentiated inlines it, so its machine code can wait."""
         parameters, given = self._folded(args, kws)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 
 from .api import grad
+from .compilation import compilation
 from .cpu.target import vector_bits
 from .dispatch import Derivative, GpuDerivative
 from .explaining.caches import Cache, measured_caches
@@ -45,7 +45,7 @@ def explain(derivative: Any, /, *args: Any, **kwargs: Any) -> Explanation:
 class Explanation:
     """`passes` names each pass in the order that it ran, those inside the derivative first."""
 
-    @global_compiler_lock
+    @compilation
     def __init__(self, derivative: Derivative, arguments: dict[str, Any]) -> None:
         self._arguments, self._stages = arguments, list[tuple[str, Function]]()
         self._types = [derivative.typeof_pyval(value) for value in arguments.values()]

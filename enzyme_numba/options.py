@@ -44,6 +44,8 @@ def settings_for(function: Any, options: dict[str, Any]) -> Settings:
     if unknown := options.keys() - _NUMBA_OPTIONS - _OWN_OPTIONS:
         known = ", ".join(sorted(_NUMBA_OPTIONS | _OWN_OPTIONS))
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
+    if (model := options.get("error_model", "python")) not in ("python", "numpy"):
+        raise ValueError(f'error_model is "python" or "numpy", not {model!r}')
     inherited = getattr(function, "options", getattr(function, "targetoptions", {}))
     inherited = {"cache": _is_cached(function)} | inherited
     strong_zero = options.get("strong_zero", getattr(function, "strong_zero", True))

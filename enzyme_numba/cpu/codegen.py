@@ -20,7 +20,7 @@ from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
-from . import allocation, blas, boundary, memory, overflow, scalars, threads
+from . import allocation, blas, boundary, memory, overflow, scalars, thread_pool, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
 from .target import vector_bits
@@ -391,7 +391,7 @@ class _Emitter:
 
     @emit.register
     def _(self, op: ops.ThreadCount) -> Sequence[LLVM]:
-        return [threads.thread_count(self.context, self.builder)]
+        return [thread_pool.thread_count(self.context, self.builder)]
 
     @emit.register
     def _(self, op: ops.Parallel) -> None:

@@ -7,19 +7,13 @@ from typing import Any
 
 from llvmlite import ir as ll
 from numba.core import cgutils
-from numba.np.ufunc.parallel import _launch_threads
 
+from . import thread_pool
 from .memory import INDEX, POINTER
 from .scalars import LLVM, call
 
 # Runs a chunk, given its number and the shared record, and returns Numba's status.
 Chunk = Callable[[LLVM, LLVM, LLVM], Any]
-
-
-def thread_count(context: Any, builder: LLVM) -> LLVM:
-    _launch_threads()
-    context.active_code_library._reload_init.add(_launch_threads)  # For callers that are cached.
-    return call(builder, "get_num_threads", INDEX, [])
 
 
 def run_chunks(context: Any, builder: LLVM, chunks: LLVM, shared: LLVM, run: Chunk) -> None:
@@ -37,15 +31,17 @@ def run_chunks(context: Any, builder: LLVM, chunks: LLVM, shared: LLVM, run: Chu
     held = (builder.bitcast(tasks, POINTER), chunks, size)
     arguments = [*(cgutils.alloca_once_value(builder, value) for value in held), shared]
     arguments = [builder.bitcast(argument, POINTER) for argument in arguments]
-    with builder.if_else(builder.icmp_signed(">", chunks, INDEX(1))) as (several, alone):
-        with alone:
+    has_pool = thread_pool.try_to_take(builder, builder.icmp_signed(">", chunks, INDEX(1)))
+    with builder.if_else(has_pool) as (several, alone):
+        with alone:  # The chunks are the same, and so are the bits.
             builder.call(worker, arguments)
         with several:
             python = context.get_python_api(builder)  # BLAS takes the lock on its first call.
             lock, thread = python.gil_ensure(), python.save_thread()
-            counts = [INDEX(0), INDEX(1), thread_count(context, builder)]
+            counts = [INDEX(0), INDEX(1), thread_pool.thread_count(context, builder)]
             entry = builder.bitcast(worker, POINTER)
             call(builder, "numba_parallel_for", ll.VoidType(), [entry, *arguments, *counts])
+            thread_pool.give_back(builder)
             python.restore_thread(thread)
             python.gil_release(lock)
 

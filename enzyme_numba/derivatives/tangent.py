@@ -27,6 +27,8 @@ class Tangent:
         return [types.Tuple([as_float(x) if m else x for x, m in zip(args, moving)]), tangents]
 
     def stage(self, given: Sequence[Typed]) -> Typed:
+        if not all(isinstance(value.type, types.BaseTuple) for value in given):
+            raise TypeError("jvp got an argument or a tangent that Numba has no type for")
         args, tangents = (value.members() for value in given)
         if len(args) != len(tangents):
             raise TypeError(f"jvp got {len(args)} arguments but {len(tangents)} tangents")

@@ -14,6 +14,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from ..disk.bindings import note_frozen
+from ..interrupts import deliver_interrupt
 from .deferral import Promise, are_overloads_deferred, overloads_wrapped_in
 from .try_blocks import find_guarded
 from .values import NumbaType
@@ -51,6 +52,7 @@ class Typer(CPUDispatcher):
     @global_compiler_lock
     def body(self, args: tuple[NumbaType, ...], return_type: NumbaType = None) -> TypedBody:
         if (args, return_type) not in self.bodies:
+            deliver_interrupt()
             note_frozen(self.py_func)
             with self._compiling_counter, overloads_wrapped_in(_OverloadTyper):
                 body = self._compiler.compile(args, return_type).body
@@ -164,6 +166,7 @@ class TypeOnly(compiler.CompilerBase):
 
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
+        passes.pipeline_name = "nopython"  # Its errors are those of `njit`.
         passes.add_pass(self.swaps_callees)
         passes.add_pass(typed_passes.NopythonTypeInference)
         passes.add_pass(typed_passes.PreLowerStripPhis)

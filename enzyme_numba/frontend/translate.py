@@ -14,6 +14,7 @@ from typing import Any
 from numba import types
 from numba.core import errors, ir, typing
 
+from ..interrupts import deliver_interrupt
 from ..ir import builder as b
 from ..ir import ops
 from ..ir.core import TRUE, Location, Value, constant, number_of
@@ -29,6 +30,7 @@ from .inference import (
     typer_for,
     typing_context,
 )
+from .limits import require_room_to_inline, require_room_to_nest
 from .models import ATTRIBUTES, MODELS, REFUSALS, REWRITES, Call, Deferred, Model
 from .overrides import override_of
 from .recursion import emit_recursion
@@ -110,6 +112,7 @@ def inline(
         if (again := outer[body].again) is None:
             raise _ProvedRecursive(body)
         return Typed(body.return_type, b.emit(ops.Opaque(again, parts)))
+    require_room_to_inline(dispatcher.py_func.__name__, body, len(outer))
 
     def emit(*parts: Value) -> Sequence[Value]:
         frame = Frame(body, split(arg_types, parts), error_model, is_users)
@@ -157,7 +160,9 @@ class Frame:
         return b.located(here if self.is_users else b.current_location())
 
     def execute(self, statement: Any, variables: Variables) -> None:
+        deliver_interrupt()
         with self.at(statement):
+            require_room_to_nest()
             names = operand_names(statement)
             operands = {k: variables.get(k) or Typed.undefined(self.type_of(k)) for k in names}
             translate = _Statement(self, statement, operands).translate

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from inspect import Signature
 from typing import Any, NamedTuple
 
-from numba.core.compiler_lock import global_compiler_lock
-
+from ..compilation import compilation
 from ..errors import refusal
 from ..frontend.values import NumbaType, is_singleton, part_types
 from ..ir.core import Function, Location
@@ -58,7 +57,7 @@ class GpuFunction:
         on_device.copy_back(changed)
         return map_leaves(lambda x: _for_user(x, on_device.was_given_any, queue), result)
 
-    @global_compiler_lock
+    @compilation
     def _compile(self, arg_types: tuple[NumbaType, ...]) -> _Compiled:
         given = [leaf for type_ in arg_types for leaf in leaf_types(type_)]
         for type_ in given:

@@ -8,10 +8,9 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from numba.core.compiler_lock import global_compiler_lock
-
 from .. import library  # noqa: F401
 from ..activities import Forward, Mode
+from ..compilation import compilation
 from ..differentiate.forward import with_tangents
 from ..differentiate.reverse import with_gradient
 from ..differentiate.unset_factors import zero_unset_factors
@@ -87,7 +86,7 @@ def owners_of(parameters: Sequence[Parameter]) -> list[int]:
 
 
 @cache
-@global_compiler_lock
+@compilation
 def compiled(request: KernelRequest) -> tuple[Program, Program]:
     """The launch, and what refuses arguments that overlap. Both take the same parts."""
     options, mode, parameters = request[:3]

@@ -10,6 +10,7 @@ from typing import TypeVar
 from ..analysis.aliasing import Aliases
 from ..analysis.escapes import base_of, escaping_arrays
 from ..analysis.flows import flows, reachable
+from ..interrupts import deliver_interrupt
 from ..ir import ops
 from ..ir.core import Block, Function, Op, Value
 
@@ -19,6 +20,7 @@ Node = Value | Op | tuple[Value]  # The last is the contents of an array.
 
 def remove_dead_code(function: Function) -> Function:
     """Writes to a new array that is never read are dead too. Loops are assumed to end."""
+    deliver_interrupt()  # This pass runs after every few others.
     escaping = escaping_arrays(function)
     needs = needs_of_values(function.body)
     observed: list[Node] = [*function.body.yields]
