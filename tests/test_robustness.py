@@ -176,7 +176,7 @@ def test_deep_helpers_and_branches_do_not_overflow_pythons_stack():
 
 
 def test_helpers_that_double_at_each_level_are_refused_before_they_are_inlined():
-    with pytest.raises(UnsupportedError, match="`h0` has [0-9,]+ operations"):
+    with pytest.raises(UnsupportedError, match=r"`h0` has [0-9,]+ operations"):
         grad(helpers(30, "{0}({0}(x))"))(1.0)
 
 

@@ -15,7 +15,7 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
     """Pairs of a source and a target that may take its value, or for a term, be its sum."""
     if isinstance(op, ops.Select):
         yield from ((op.if_true, op.result), (op.if_false, op.result))
-    elif isinstance(op, ops.If | ops.Generic | ops.Launch):
+    elif isinstance(op, ops.If | ops.Generic | ops.Launch | ops.Outlined):
         for region in op.regions:
             yield from zip(region.yields, op.results)
     elif isinstance(op, ops.Loop):

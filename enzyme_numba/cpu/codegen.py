@@ -20,6 +20,7 @@ from ..frontend.statements import NumbaCode
 from ..ir import ops
 from ..ir.core import FALSE, TRUE, Block, Constant, Function, Op, Value, is_undef, number_of
 from ..ir.types import ScalarType, Type, is_reference
+from ..passes.outline import outline_long_blocks
 from . import allocation, blas, boundary, memory, overflow, scalars, thread_pool, threads
 from .memory import INDEX, POINTER
 from .scalars import LLVM
@@ -44,7 +45,7 @@ def emit_call(
         else:
             convention.return_value(inner, context.get_return_value(inner, result_type, result))
 
-    homes = allocation.homes_of_buffers(function)
+    homes = allocation.homes_of_buffers(outline_long_blocks(function))
     status, result = _call_outlined(context, builder, homes, signature, args, body)
     if function.body.find(ops.CheckTape):
         status, result = overflow.start_again(context, builder, signature, args, status, result)
@@ -395,22 +396,44 @@ class _Emitter:
 
     @emit.register
     def _(self, op: ops.Parallel) -> None:
-        captured = op.captures()
-        record = cgutils.make_anonymous_struct(self.builder, [self.get(v) for v in captured])
+        record, run = self.as_function(op, op.body)
+        threads.run_chunks(self.context, self.builder, self.get(op.chunks), record, run)
+
+    @emit.register
+    def _(self, op: ops.Outlined) -> Sequence[LLVM]:
+        record, run = self.as_function(op, op.body)
+        status = run(self.builder, INDEX(0), self.builder.bitcast(record, POINTER))
+        with cgutils.if_unlikely(self.builder, status.is_error):
+            self.context.call_conv.return_status_propagate(self.builder, status)
+        return [self.builder.load(_field(self.builder, record, k)) for k in range(len(op.results))]
+
+    def as_function(self, op: Op, block: Block) -> tuple[LLVM, threads.Chunk]:
+        """A record of the op's results and then its captures, and a way to run the block on it."""
+        captured = dict(enumerate(op.captures(), len(op.results)))
+        kinds = [memory.value_type(self.context, result.type) for result in op.results]
+        kinds += [self.get(value).type for value in captured.values()]
+        with self.builder.goto_entry_block():
+            record = self.builder.alloca(ll.LiteralStructType(kinds))
+        for k, value in captured.items():
+            self.builder.store(self.get(value), _field(self.builder, record, k))
 
         def body(emitter: _Emitter, chunk: LLVM, shared: LLVM) -> None:
             inner = emitter.builder
-            fields = inner.load(inner.bitcast(shared, record.type.as_pointer()))
-            emitter.values.update(zip(captured, cgutils.unpack_tuple(inner, fields, len(captured))))
-            emitter.block(op.body, [chunk])
+            fields = inner.bitcast(shared, record.type)
+            emitter.values |= {x: inner.load(_field(inner, fields, k)) for k, x in captured.items()}
+            for k, result in enumerate(emitter.block(block, [chunk] * len(block.args))):
+                inner.store(result, _field(inner, fields, k))
             self.context.call_conv.return_native_none(inner)
 
         def run(builder: LLVM, *args: LLVM) -> Any:
             signature = types.none(types.intp, types.voidptr)
             return _call_outlined(self.context, builder, self.homes, signature, args, body)[0]
 
-        shared = cgutils.alloca_once_value(self.builder, record)
-        threads.run_chunks(self.context, self.builder, self.get(op.chunks), shared, run)
+        return record, run
+
+
+def _field(builder: LLVM, record: LLVM, position: int) -> LLVM:
+    return cgutils.gep_inbounds(builder, record, 0, position)
 
 
 def _leave_as_it_is(module: LLVM) -> LLVM:

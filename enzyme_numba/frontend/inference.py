@@ -12,10 +12,12 @@ from numba.core import compiler, errors, ir, ir_utils, sigutils, typed_passes, t
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.untyped_passes import ReconstructSSA
 
 from ..disk.bindings import note_frozen
 from ..interrupts import deliver_interrupt
 from .deferral import Promise, are_overloads_deferred, overloads_wrapped_in
+from .sparse_ssa import SparseSSA
 from .try_blocks import find_guarded
 from .values import NumbaType
 
@@ -166,6 +168,9 @@ class TypeOnly(compiler.CompilerBase):
 
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
+        passes.passes = [
+            (SparseSSA if kind is ReconstructSSA else kind, text) for kind, text in passes.passes
+        ]
         passes.pipeline_name = "nopython"  # Its errors are those of `njit`.
         passes.add_pass(self.swaps_callees)
         passes.add_pass(typed_passes.NopythonTypeInference)

@@ -25,7 +25,18 @@ from .arrays import (
     View,
     Write,
 )
-from .control import CheckIndex, CheckTape, For, If, Loop, Parallel, Raise, ThreadCount, While
+from .control import (
+    CheckIndex,
+    CheckTape,
+    For,
+    If,
+    Loop,
+    Outlined,
+    Parallel,
+    Raise,
+    ThreadCount,
+    While,
+)
 from .generics import AddTo, Assign, Element, Generic, GenericAdjoint, MappedAccess, MappedWrite
 from .gpu import (
     WARP_SIZE,
@@ -101,6 +112,7 @@ __all__ = [
     "MappedWrite",
     "MatMul",
     "Opaque",
+    "Outlined",
     "Parallel",
     "Permute",
     "Raise",

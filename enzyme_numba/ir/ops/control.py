@@ -119,6 +119,17 @@ class Parallel(Op):
 
 
 @dataclass(eq=False)
+class Outlined(Op):
+    """Runs its body once, as a function of its own."""
+
+    mnemonic = "outlined"
+    body: Block
+
+    def result_types(self) -> Sequence[Type]:
+        return [value.type for value in self.body.yields]
+
+
+@dataclass(eq=False)
 class ThreadCount(Op):
     mnemonic = "thread_count"
 

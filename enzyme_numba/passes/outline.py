@@ -1,0 +1,71 @@
+"""Cuts very long blocks into functions of their own.
+
+LLVM allocates registers in a time that grows with live values times branches in one function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..ir import ops
+from ..ir.core import Block, Function, Op, Value
+from ..ir.types import ScalarType
+
+_CROWDED, _PER_PIECE = 256, 64  # Branches and loops, at any depth.
+
+
+def outline_long_blocks(function: Function) -> Function:
+    """The ops stay in order. A piece yields what is used after it."""
+    for block in list(function.body.blocks()):
+        if sum(map(_branches_in, block.ops)) > _CROWDED:
+            _cut(block)
+    return function
+
+
+def _branches_in(op: Op) -> int:
+    return sum(bool(inner.regions) or inner.effects().raises for inner in op.walk())
+
+
+def _cut(block: Block) -> None:
+    pieces = list(_pieces(block.ops))
+    if len(pieces) < _CROWDED // _PER_PIECE:  # The bulk lies deeper.
+        return
+    last_use = {value: k for k, piece in enumerate(pieces) for op in piece for value in op.uses()}
+    last_use |= dict.fromkeys(block.yields, len(pieces))
+    renamed: dict[Value, Value] = {}
+    block.ops = []
+    for k, piece in enumerate(pieces):
+        body = Block()
+        body.ops = piece
+        body.substitute(lambda value: renamed.get(value, value))
+        if len(piece) == 1:
+            block.ops += piece
+            continue
+        body.yields = tuple(x for op in piece for x in op.results if last_use.get(x, k) > k)
+        call = body.owner = ops.Outlined(body)
+        call.parent = block
+        for op in piece:
+            op.parent = body
+        renamed |= {value: call.add_result(value.type) for value in body.yields}
+        block.ops.append(call)
+    block.yields = tuple(renamed.get(value, value) for value in block.yields)
+
+
+def _pieces(some_ops: Sequence[Op]) -> Iterator[list[Op]]:
+    """An op that is alone in its piece stays where it is."""
+    piece: list[Op] = []
+    size = 0
+    for op in some_ops:
+        weight = _PER_PIECE + 1 if _may_point_into_its_frame(op) else _branches_in(op)
+        if piece and size + weight > _PER_PIECE:
+            yield piece
+            piece, size = [], 0
+        piece.append(op)
+        size += weight
+    yield piece
+
+
+def _may_point_into_its_frame(op: Op) -> bool:
+    """Numba keeps the state of an iterator, for one, on the stack."""
+    made = (x for inner in op.walk() if isinstance(inner, ops.Opaque) for x in inner.results)
+    return not all(isinstance(value.type, ScalarType) for value in made)
