@@ -17,6 +17,7 @@ from numba.core.untyped_passes import ReconstructSSA
 from ..disk.bindings import note_frozen
 from ..interrupts import deliver_interrupt
 from .deferral import Promise, are_overloads_deferred, overloads_wrapped_in
+from .liveness import quick_liveness
 from .sparse_ssa import SparseSSA
 from .try_blocks import find_guarded
 from .values import NumbaType
@@ -56,7 +57,7 @@ class Typer(CPUDispatcher):
         if (args, return_type) not in self.bodies:
             deliver_interrupt()
             note_frozen(self.py_func)
-            with self._compiling_counter, overloads_wrapped_in(_OverloadTyper):
+            with self._compiling_counter, overloads_wrapped_in(_OverloadTyper), quick_liveness():
                 body = self._compiler.compile(args, return_type).body
             self.bodies[args, return_type] = self.bodies[args, body.return_type] = body
         return self.bodies[args, return_type]

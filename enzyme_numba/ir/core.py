@@ -369,10 +369,16 @@ class Block:
         self.owner: Op | None = None
 
     def walk(self) -> Iterator[Op]:
-        for op in self.ops:
-            yield op
-            for region in op.regions:
-                yield from region.walk()
+        """Nested generators would pass each op up through every level."""
+        unfinished: list[Iterator[Op]] = [iter(self.ops)]
+        while unfinished:
+            for op in unfinished[-1]:
+                yield op
+                if regions := op.regions:
+                    unfinished.append(op for region in regions for op in region.ops)
+                    break
+            else:
+                unfinished.pop()
 
     def find(self, kind: type[AnyOp]) -> list[AnyOp]:
         return [op for op in self.walk() if isinstance(op, kind)]

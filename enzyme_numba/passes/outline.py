@@ -1,6 +1,6 @@
 """Cuts very long blocks into functions of their own.
 
-LLVM allocates registers in a time that grows with live values times branches in one function.
+LLVM's time grows with the square of a function's branches, and of its loads and stores.
 """
 
 from __future__ import annotations
@@ -11,23 +11,23 @@ from ..ir import ops
 from ..ir.core import Block, Function, Op, Value
 from ..ir.types import ScalarType
 
-_CROWDED, _PER_PIECE = 256, 64  # Branches and loops, at any depth.
+_CROWDED, _PER_PIECE = 2048, 512  # In loads and stores, at any depth.
+_BRANCH = 8
 
 
 def outline_long_blocks(function: Function) -> Function:
     """The ops stay in order. A piece yields what is used after it."""
+    weights: dict[Op, int] = {}
+    for op in reversed(list(function.body.walk())):
+        own = _BRANCH if op.regions or op.effects().raises else isinstance(op, ops.Access)
+        weights[op] = own + sum(weights[inner] for block in op.regions for inner in block.ops)
     for block in list(function.body.blocks()):
-        if sum(map(_branches_in, block.ops)) > _CROWDED:
-            _cut(block)
+        if sum(weights[op] for op in block.ops) > _CROWDED:
+            _cut(block, list(_pieces(block.ops, weights)))
     return function
 
 
-def _branches_in(op: Op) -> int:
-    return sum(bool(inner.regions) or inner.effects().raises for inner in op.walk())
-
-
-def _cut(block: Block) -> None:
-    pieces = list(_pieces(block.ops))
+def _cut(block: Block, pieces: Sequence[list[Op]]) -> None:
     if len(pieces) < _CROWDED // _PER_PIECE:  # The bulk lies deeper.
         return
     last_use = {value: k for k, piece in enumerate(pieces) for op in piece for value in op.uses()}
@@ -51,12 +51,13 @@ def _cut(block: Block) -> None:
     block.yields = tuple(renamed.get(value, value) for value in block.yields)
 
 
-def _pieces(some_ops: Sequence[Op]) -> Iterator[list[Op]]:
+def _pieces(some_ops: Sequence[Op], weights: dict[Op, int]) -> Iterator[list[Op]]:
     """An op that is alone in its piece stays where it is."""
     piece: list[Op] = []
     size = 0
     for op in some_ops:
-        weight = _PER_PIECE + 1 if _may_point_into_its_frame(op) else _branches_in(op)
+        stays = weights[op] > _PER_PIECE or _may_point_into_its_frame(op)
+        weight = _PER_PIECE + 1 if stays else weights[op]
         if piece and size + weight > _PER_PIECE:
             yield piece
             piece, size = [], 0
