@@ -37,6 +37,11 @@ def branching(statements: int) -> str:
     return f"def f(x):\n    s = x[0]{''.join(steps)}\n    return s"
 
 
+def updating(statements: int) -> str:
+    steps = (f"    y[{k % 8}] = y[{k * 3 % 7}] * x[{k % 8}] + {k}.0\n" for k in range(statements))
+    return f"def f(x):\n    y = x.copy()\n{''.join(steps)}    return y.sum()"
+
+
 def nested(calls: int) -> str:
     """Each helper calls the next twice, until the last has been called this often."""
     depth = calls.bit_length() - 1
@@ -60,6 +65,7 @@ def seconds(source: str) -> float:
 
 PROGRAMS: dict[Callable[[int], str], tuple[int, int]] = {
     straight: (200, 2000),
+    updating: (200, 2000),
     branching: (200, 2000),
     nested: (512, 4096),
 }

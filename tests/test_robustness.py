@@ -15,6 +15,7 @@ from numba.core import event
 
 from enzyme_numba import UnsupportedError, grad, jvp
 from enzyme_numba.frontend import limits
+from enzyme_numba.passes import outline
 
 X = np.linspace(0.1, 0.9, 4)
 
@@ -156,6 +157,23 @@ def test_the_call_after_ctrl_c_is_right(lock, moment):
     assert signal.signal(signal.SIGINT, previous) is handler
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(derivative, 1.0).result() == pytest.approx(2 * math.e)
+
+
+def test_a_function_that_is_cut_into_pieces_keeps_its_arrays_iterators_and_errors(monkeypatch):
+    def f(x, last):
+        y, total = x * x, 0.0
+        for k in {1, 2}:
+            total += y[k]
+        for k in range(last):
+            total += y[k] * x[k]
+        return total
+
+    monkeypatch.setattr(outline, "_CROWDED", 8)
+    monkeypatch.setattr(outline, "_PER_PIECE", 4)
+    with pytest.raises(IndexError):
+        grad(f)(X, 5)
+    assert np.allclose(grad(f)(X, 4), 3 * X**2 + 2 * X * [0, 1, 1, 0])
+    assert "enzyme_numba.body.9" in "".join(grad(f).inspect_llvm().values())
 
 
 def helpers(depth, call):

@@ -1,6 +1,6 @@
 """Cuts very long blocks into functions of their own.
 
-LLVM's time grows with the square of a function's branches, and of its loads and stores.
+LLVM's time grows with the square of a function's length.
 """
 
 from __future__ import annotations
@@ -11,25 +11,24 @@ from ..ir import ops
 from ..ir.core import Block, Function, Op, Value
 from ..ir.types import ScalarType
 
-_CROWDED, _PER_PIECE = 2048, 512  # In loads and stores, at any depth.
-_BRANCH = 8
+_CROWDED, _PER_PIECE = 6144, 1024  # In ops, at any depth.
+_BRANCH = 16  # The ops that a branch or a loop counts as.
 
 
 def outline_long_blocks(function: Function) -> Function:
     """The ops stay in order. A piece yields what is used after it."""
     weights: dict[Op, int] = {}
     for op in reversed(list(function.body.walk())):
-        own = _BRANCH if op.regions or op.effects().raises else isinstance(op, ops.Access)
+        own = _BRANCH if op.regions or op.effects().raises else 1
         weights[op] = own + sum(weights[inner] for block in op.regions for inner in block.ops)
     for block in list(function.body.blocks()):
-        if sum(weights[op] for op in block.ops) > _CROWDED:
+        # The bulk of a heavy op is for its own blocks to cut.
+        if sum(min(weights[op], _PER_PIECE) for op in block.ops) > _CROWDED:
             _cut(block, list(_pieces(block.ops, weights)))
     return function
 
 
 def _cut(block: Block, pieces: Sequence[list[Op]]) -> None:
-    if len(pieces) < _CROWDED // _PER_PIECE:  # The bulk lies deeper.
-        return
     last_use = {value: k for k, piece in enumerate(pieces) for op in piece for value in op.uses()}
     last_use |= dict.fromkeys(block.yields, len(pieces))
     renamed: dict[Value, Value] = {}
@@ -38,7 +37,7 @@ def _cut(block: Block, pieces: Sequence[list[Op]]) -> None:
         body = Block()
         body.ops = piece
         body.substitute(lambda value: renamed.get(value, value))
-        if len(piece) == 1:
+        if _may_point_into_its_frame(piece[0]):
             block.ops += piece
             continue
         body.yields = tuple(x for op in piece for x in op.results if last_use.get(x, k) > k)
@@ -52,12 +51,11 @@ def _cut(block: Block, pieces: Sequence[list[Op]]) -> None:
 
 
 def _pieces(some_ops: Sequence[Op], weights: dict[Op, int]) -> Iterator[list[Op]]:
-    """An op that is alone in its piece stays where it is."""
+    """An op that cannot be moved is a piece by itself."""
     piece: list[Op] = []
     size = 0
     for op in some_ops:
-        stays = weights[op] > _PER_PIECE or _may_point_into_its_frame(op)
-        weight = _PER_PIECE + 1 if stays else weights[op]
+        weight = _PER_PIECE if _may_point_into_its_frame(op) else weights[op]
         if piece and size + weight > _PER_PIECE:
             yield piece
             piece, size = [], 0
