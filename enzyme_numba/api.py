@@ -145,7 +145,7 @@ def _frozen(numbers: Any) -> Any:
     return None if numbers is None else operator.index(numbers)
 
 
-def _argnums(given: Argnums) -> Argnums:
+def _argnums(given: Argnums) -> int | tuple[int, ...]:
     try:
         return (
             tuple(map(operator.index, given))
