@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import partial, wraps
 
+from ..interrupts import deliver_interrupt
 from ..ir.builder import setting
 from ..ir.core import Function, InvalidIR
 from ..ir.types import Type
@@ -161,6 +162,7 @@ def _name_of(transform: Pass) -> str:
 def run(passes: Iterable[Pass], function: Function) -> Function:
     """A pass may change the function that it is given."""
     for transform in passes:
+        deliver_interrupt()
         function = transform(function)
         if observer := _observer.get():
             observer(_name_of(transform), function)
