@@ -6,6 +6,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SCRIPTS = ["coverage_cost.py", "modes/run.py", "interfaces.py", "starts.py", "checkpointing.py"]
+SCRIPTS += ["edits.py", "compile_growth.py"]
 
 RACE = ["race/race.py", *sys.argv[1:]]
 FIELDS = [[*RACE, "--peers", "enzyme", "--workloads", x] for x in sorted(HERE.glob("race/fields*"))]
