@@ -7,6 +7,7 @@ temporaries become numbers, and the loops around them can run in lanes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from ..analysis.costs import size
 from ..analysis.ranges import axes_of, conditions_holding
@@ -74,6 +75,7 @@ def _lengths_in(count: Value, parameters: Sequence[Value]) -> Iterator[ops.Dim]:
 def _takes_a_length(loop: Op) -> bool:
     """A plain loop has no temporaries, and gains only where a root follows, as in a force law."""
 
+    @cache  # Sums may share their terms.
     def is_square(term: Value) -> bool:
         parts = arguments_of(term, "add") or arguments_of(term, "plus")
         return any(map(is_square, parts)) or len(set(arguments_of(term, "mul"))) == 1
